@@ -1,0 +1,1 @@
+"""Train one classifier across organisations without sharing rows or matching people."""

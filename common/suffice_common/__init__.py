@@ -1,0 +1,1 @@
+"""What peers, the coordinator and clients must agree on."""

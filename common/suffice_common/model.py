@@ -1,0 +1,104 @@
+"""The model file: an additive scorecard with a softmax, stored as versioned JSON."""
+
+import json
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, ValidationError, model_validator
+
+from suffice_common.arrays import Matrix, softmax
+from suffice_common.cells import Rows, fold
+from suffice_common.encoding import Encoding
+from suffice_common.errors import InvalidModel, UnknownColumn
+from suffice_common.privacy import Spent
+from suffice_common.schema import Document, Name, PeerName, explain
+from suffice_common.study import Study
+
+FORMAT = 1
+
+
+class Term(Document):
+    """What one column adds to the logits."""
+
+    encoding: Encoding
+    peers: tuple[PeerName, ...]
+    """Who holds the column."""
+    weights: tuple[tuple[float, ...], ...]
+    """(slots, classes), centred so that the average person's logits gain nothing."""
+
+    def logits(self, rows: Rows) -> Matrix:
+        name = self.encoding.name
+        if fold(name) not in rows:
+            raise UnknownColumn(f'the rows have no column "{name}", which the model needs. Add it.')
+        place = self.encoding.locate(rows[fold(name)])
+        weights = np.array(self.weights)
+        slot = place.astype(np.intp)
+        rise = np.diff(weights, axis=0, append=weights[-1:])
+        return weights[slot] + (place - slot)[:, None] * rise[slot]
+
+
+class Scorecard(Document):
+    """Logits are the intercept plus every term."""
+
+    intercept: tuple[float, ...]
+    terms: tuple[Term, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for term in self.terms:
+            if [len(slot) for slot in term.weights] != [len(self.intercept)] * term.encoding.width:
+                raise ValueError(f'"{term.encoding.name}" needs a weight for each slot and class')
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [term.encoding.name for term in self.terms]
+
+    def probabilities(self, rows: Rows) -> Matrix:
+        """(rows, classes)."""
+        first, *rest = self.terms
+        logits = first.logits(rows) + self.intercept
+        for term in rest:
+            logits += term.logits(rows)
+        return softmax(logits)
+
+
+class Finding(Document):
+    """Something that whoever relies on the model should know."""
+
+    code: str
+    message: str
+
+
+class ModelFile(Scorecard):
+    """A trained model with its provenance."""
+
+    format: Literal[1] = 1
+    classes: tuple[Name, ...]
+    study: Study
+    privacy: dict[PeerName, Spent]
+    warnings: tuple[Finding, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_intercept_a_class(self) -> Self:
+        if len(self.classes) != len(self.intercept):
+            raise ValueError("there must be an intercept for each class")
+        return self
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> Self:
+        try:
+            fields = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InvalidModel(f"the model is not JSON ({error}). Fetch it again.") from error
+        version = fields.get("format") if isinstance(fields, dict) else None
+        if not isinstance(version, int):
+            raise InvalidModel('this is not a model: it has no "format". Give a model file.')
+        if version > FORMAT:
+            raise InvalidModel(f"the model has format {version}, not {FORMAT}. Upgrade Suffice.")
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InvalidModel(
+                f"the model is damaged: {explain(error)}. Fetch it again."
+            ) from error

@@ -1,0 +1,1 @@
+"""The coordinator: asks peers for sums and solves the model."""

@@ -1,0 +1,1 @@
+"""The peer: holds an organisation's table and releases only sums of it."""

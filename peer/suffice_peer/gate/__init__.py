@@ -1,0 +1,1 @@
+"""The gate: the one way by which anything derived from rows leaves a peer."""
