@@ -1,0 +1,1 @@
+"""From an owner's table to a snapshot that the engine can read quickly."""
