@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from suffice_common.arrays import Integers, Vector
+from suffice_common.arrays import Integers, Mask, Vector
 from suffice_common.cells import MISSING, Cells, level_key, spell_day, spell_number
 from suffice_common.schema import Document, Level, Name
 
@@ -97,3 +97,17 @@ def spans(columns: Sequence[Encoding], start: int = 0) -> list[slice]:
 
 def total_width(columns: Sequence[Encoding]) -> int:
     return sum(column.width for column in columns)
+
+
+def gram_cells(columns: Sequence[Encoding]) -> Mask:
+    """The cells of the Gram matrix that neither symmetry nor the encoding fixes.
+
+    These are the products of two columns' slots, and of neighbouring knots. The diagonal follows
+    from them and the column sums, because each column's slots sum to 1.
+    """
+    owner = np.repeat(np.arange(len(columns)), [column.width for column in columns])
+    free = owner[:, None] < owner
+    for column, span in zip(columns, spans(columns), strict=True):
+        knots = span.start + np.arange(len(column.knots) - 1)
+        free[knots, knots + 1] = True
+    return free

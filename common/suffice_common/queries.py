@@ -202,8 +202,8 @@ class Scores(LabelledSum):
     """For each model, histograms of its logit over the gaps of `edges`.
 
     With one output there is a histogram for each label. With more there are three: of the logits
-    of the row's other classes (each counting as an equal share of the row), of the logit of its
-    own class, and of that logit where the own class is also the likeliest.
+    of the row's other classes (each counting as an equal share of the row), and of the logit
+    of its own class, apart for rows where another class is likeliest and where the own class is.
     """
 
     kind: Literal["scores"] = "scores"

@@ -1,0 +1,133 @@
+"""One chunk's share of each query. Every function returns integers that add across chunks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from suffice_common.arrays import Integers, Matrix, softmax
+from suffice_common.encoding import GRAIN, Encoding, gram_cells, spans, total_width
+from suffice_common.queries import Blocks, Linear, Moments, Profile, Scores, Step
+from suffice_peer.engine.selection import Selection
+
+WEIGHT_GRAIN = 1 << 16  # steps in a step query's clip
+SLAB = (1 << 24) // GRAIN**2  # rows whose products float32 still adds exactly
+
+
+def profile(query: Profile, selection: Selection) -> Integers:
+    parts: list[Integers] = [np.zeros(0, dtype=np.int64)]
+    for histogram in query.histograms:
+        cells = selection.chunk.cells(histogram.name)
+        bins = []
+        for values, edges in ((cells.numbers, histogram.numbers), (cells.days, histogram.days)):
+            ordered = np.empty(0) if values is None else np.sort(values[selection.index])
+            bins.append(np.diff(np.searchsorted(ordered, [-np.inf, *edges, np.nan])))
+        texts = 0 if cells.codes is None else np.count_nonzero(cells.codes[selection.index] >= 0)
+        missing = selection.rows - texts - sum(part.sum() for part in bins)
+        parts += [np.array([missing, 0 if query.name_texts else texts]), *bins]
+    return np.concatenate(parts)
+
+
+def moments(query: Moments, selection: Selection) -> Integers:
+    parts = [_gram(panel, selection)[gram_cells(panel)] for panel in query.panels if panel]
+    return np.concatenate([np.zeros(0), *parts]).astype(np.int64)
+
+
+def _gram(columns: Sequence[Encoding], selection: Selection) -> Matrix:
+    width = total_width(columns)
+    stride = width + 1  # the last slot spills nothing, into a spare cell
+    cell = np.empty((len(columns), selection.rows), dtype=np.int32)
+    upper = np.empty(cell.shape, dtype=np.float32)
+    for j, (column, span) in enumerate(zip(columns, spans(columns), strict=True)):
+        (slot, spill), positions = column.grid(), selection.positions(column)
+        (slot + span.start).astype(np.int32).take(positions, out=cell[j], mode="clip")
+        spill.astype(np.float32).take(positions, out=upper[j], mode="clip")
+    gram = np.zeros((stride, stride))
+    for start in range(0, selection.rows, SLAB):
+        share = upper[:, start : start + SLAB]
+        rows = share.shape[1]
+        place = cell[:, start : start + SLAB] + np.arange(0, rows * stride, stride)
+        flat = np.zeros(rows * stride, dtype=np.float32)
+        flat[1:][place] = share
+        flat[place] = GRAIN - share
+        dense = flat.reshape(rows, stride)
+        gram += dense.T @ dense
+    return gram[:width, :width]
+
+
+def blocks(query: Blocks, selection: Selection) -> Integers:
+    signature: Integers = np.zeros(selection.rows, dtype=np.intp)
+    for column in query.by:
+        slot, spill = column.grid()
+        nearest = slot + (2 * spill >= GRAIN)
+        signature = signature * column.width + nearest[selection.positions(column)]
+    group = signature * query.label_count + selection.labels
+    groups = query.shape[0] * query.label_count
+    parts: list[Matrix] = [GRAIN * 1.0 * np.bincount(group, minlength=groups)[:, None]]
+    for column in query.columns:
+        (slot, spill), positions = column.grid(), selection.positions(column)
+        cell, cells = group * column.width + slot[positions], groups * column.width
+        sums = GRAIN * 1.0 * np.bincount(cell, minlength=cells)
+        if column.knots:
+            spilt = np.bincount(cell, spill[positions], minlength=cells)
+            sums -= np.diff(spilt, prepend=0)
+        parts.append(sums.reshape(groups, column.width))
+    return np.hstack(parts).astype(np.int64).reshape(query.shape)
+
+
+def logits(
+    model: Linear, columns: Sequence[Encoding], positions: Sequence[Integers], rows: int
+) -> Matrix:
+    """(rows, outputs)."""
+    weights = np.array(model.weights).T
+    total = np.tile(weights[0], (rows, 1))
+    for column, span, position in zip(columns, spans(columns, 1), positions, strict=True):
+        (slot, spill), own = column.grid(), weights[span]
+        rise = np.diff(own, axis=0, append=own[-1:])
+        total += (own[slot] + rise[slot] * (spill / GRAIN)[:, None]).take(position, axis=0)
+    return total
+
+
+def clipped(weights: Matrix, clip: float) -> Matrix:
+    """Whole numbers in rows no longer than WEIGHT_GRAIN, where `clip` maps to that length."""
+    length = np.sqrt(np.einsum("ij,ij->i", weights, weights))
+    # Rounding toward zero only shortens a row; the margin covers rounding in `length`.
+    return np.trunc(weights * (WEIGHT_GRAIN * (1 - 1e-9) / np.maximum(length, clip))[:, None])
+
+
+def step(query: Step, selection: Selection) -> Integers:
+    positions = [selection.positions(column) for column in query.columns]
+    weighting = query.weighting
+    weights = np.array(weighting.targets).take(selection.labels, axis=0)
+    weights -= softmax(logits(weighting.model, query.columns, positions, selection.rows))
+    outputs = np.ascontiguousarray(clipped(weights, query.clip).T)
+    sums = np.empty(query.shape)
+    sums[:, 0] = GRAIN * outputs.sum(axis=1)
+    for column, span, position in zip(
+        query.columns, spans(query.columns, 1), positions, strict=True
+    ):
+        slot, spill = column.grid()
+        starts = np.searchsorted(slot, np.arange(column.width))
+        mass = np.array([np.bincount(position, output, len(slot)) for output in outputs])
+        spilt = np.add.reduceat(mass * spill, starts, axis=1)
+        sums[:, span] = GRAIN * np.add.reduceat(mass, starts, axis=1) - np.diff(spilt, prepend=0)
+    return sums.astype(np.int64)
+
+
+def scores(query: Scores, selection: Selection) -> Integers:
+    positions = [selection.positions(column) for column in query.columns]
+    _, groups, bins = query.shape
+    labels, edges = selection.labels, np.array(query.edges)
+    counts = []
+    for model in query.models:
+        scored = logits(model, query.columns, positions, selection.rows)
+        if query.outputs == 1:
+            cell = labels * bins + np.searchsorted(edges, scored[:, 0], side="right")
+            counts.append(np.bincount(cell, minlength=groups * bins))
+            continue
+        binned = np.searchsorted(softmax(edges[:, None])[:, 0], softmax(scored), side="right")
+        own = binned[np.arange(selection.rows), labels]
+        right = scored.argmax(axis=1) == labels
+        count = (query.outputs - 1) * np.bincount((1 + right) * bins + own, minlength=3 * bins)
+        count[:bins] = np.bincount(binned.ravel(), minlength=bins) - np.bincount(own, None, bins)
+        counts.append(count)
+    return np.array(counts, dtype=np.int64).reshape(query.shape)
