@@ -70,6 +70,16 @@ class Credentials:
     def identity(self) -> Identity:
         return Identity.of(self.certificate)
 
+    def check_dates(self) -> None:
+        """Name a fault that TLS would report only as a failed handshake."""
+        certificate, now = x509.load_pem_x509_certificate(self.certificate), datetime.now(UTC)
+        start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        if not start <= now <= end:
+            raise InvalidConfig(
+                f'the certificate of "{self.identity.name}" is valid from {start:%F %R} to '
+                f"{end:%F %R} UTC, and it is now {now:%F %R}. Get a new one, or correct the clock."
+            )
+
 
 @dataclass(frozen=True)
 class Authority:

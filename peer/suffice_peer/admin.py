@@ -1,0 +1,143 @@
+"""What an owner does to a peer. All of it works whether or not the peer is running."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from suffice_common.errors import Conflict, NotFound, suggest
+from suffice_common.privacy import THRESHOLD_SHARE, Cost, epsilon_of
+from suffice_common.protocol import Admit
+from suffice_common.schema import Document
+from suffice_peer.config import DatasetConfig, PeerConfig
+from suffice_peer.gate import policy
+from suffice_peer.gate.accounts import open_accounts
+from suffice_peer.gate.ledger import Books, Entry, Ledger, State
+from suffice_peer.sources import snapshot
+
+
+class StudyReport(Document):
+    id: str
+    asked_at: datetime
+    state: State
+    label: str
+    peers: tuple[str, ...]
+    columns: tuple[str, ...]
+    exact: bool
+    rho: float
+    epsilon: float | None
+    """None for an exact study, which no epsilon bounds."""
+    releases: int
+    values: int
+    renewed_at: datetime | None
+    """Since when the study no longer counts against the budget."""
+
+
+class BudgetReport(Document):
+    dataset: str
+    delta: float
+    study_epsilon: float
+    lifetime_epsilon: float
+    spent_epsilon: float
+    lifetime_rho: float
+    spent_rho: float
+    reserved_rho: float
+    remaining_rho: float
+    studies_left: int
+    """How many more can spend all that one study may."""
+    studies: tuple[StudyReport, ...]
+
+
+def budget(config: PeerConfig) -> list[BudgetReport]:
+    with _books(config) as books:
+        return [_budget(books, name, dataset) for name, dataset in config.datasets.items()]
+
+
+def pending(config: PeerConfig) -> dict[str, Admit]:
+    """The plans that await approval, by study ID, oldest first."""
+    with _books(config) as books:
+        return {entry.id: books.plan(entry.id) for entry in books.in_state(State.PENDING)}
+
+
+def approve(config: PeerConfig, study_id: str) -> None:
+    """Approve the plan that is recorded under this ID. No other plan can ever take that ID."""
+    with _books(config) as books:
+        entry = _entry(books, study_id)
+        if entry.state is State.PENDING:
+            books.move(study_id, State.APPROVED)
+        elif entry.state not in (State.APPROVED, State.OPEN):
+            raise Conflict(f'study "{study_id}" is {entry.state}. Ask the analyst for a new one.')
+
+
+def reject(config: PeerConfig, study_id: str) -> None:
+    """Turn a study down, or stop one that is running. What it has spent stays spent."""
+    with _books(config) as books:
+        if _entry(books, study_id).state is State.CLOSED:
+            raise Conflict(f'study "{study_id}" is over, so there is nothing left to stop.')
+        books.move(study_id, State.REJECTED)
+
+
+def publish(config: PeerConfig, dataset: str) -> tuple[str, ...]:
+    """Read the source again. Returns the notes on it, which are for the owner only."""
+    with _books(config):
+        pass  # a peer that may not serve does not publish either
+    return snapshot.publish(config.datasets[dataset], config.snapshot_folder(dataset)).notes
+
+
+def renew(config: PeerConfig, dataset: str) -> None:
+    """Give the dataset its lifetime budget again. The ledger keeps the record of the old one."""
+    with _books(config, declared_new=dataset) as books:
+        books.renew(dataset)
+
+
+@contextmanager
+def _books(config: PeerConfig, declared_new: str | None = None) -> Iterator[Books]:
+    with Ledger(config).books() as books:
+        open_accounts(books, config, declared_new)
+        yield books
+
+
+def _entry(books: Books, study_id: str) -> Entry:
+    if entry := books.entry(study_id):
+        return entry
+    hint = suggest(study_id, (each.id for each in books.in_state(State.PENDING)))
+    raise NotFound(f'no study "{study_id}" has asked this peer. See `suffice peer pending`.{hint}')
+
+
+def _budget(books: Books, name: str, dataset: DatasetConfig) -> BudgetReport:
+    balance = books.balance(name)
+    remaining = policy.remaining(dataset, balance)
+    return BudgetReport(
+        dataset=name,
+        delta=dataset.delta,
+        study_epsilon=min(dataset.study_epsilon, dataset.lifetime_epsilon),
+        lifetime_epsilon=dataset.lifetime_epsilon,
+        spent_epsilon=_epsilon(float(balance.spent), dataset),
+        lifetime_rho=dataset.lifetime_rho,
+        spent_rho=float(balance.spent),
+        reserved_rho=float(balance.reserved),
+        remaining_rho=remaining,
+        studies_left=int(remaining / dataset.study_rho + policy.ROUNDING),
+        studies=tuple(_study(e, books.plan(e.id), dataset) for e in books.history(name)),
+    )
+
+
+def _study(entry: Entry, plan: Admit, dataset: DatasetConfig) -> StudyReport:
+    return StudyReport(
+        id=entry.id,
+        asked_at=datetime.fromtimestamp(entry.asked_at, UTC),
+        state=entry.state,
+        label=plan.study.label,
+        peers=plan.study.peers,
+        columns=plan.columns,
+        exact=plan.study.exact,
+        rho=float(entry.spent),
+        epsilon=None if plan.study.exact else _epsilon(float(entry.spent), dataset),
+        releases=len(entry.charges),
+        values=sum(charge.size for charge in entry.charges),
+        renewed_at=datetime.fromtimestamp(entry.renewed_at, UTC) if entry.renewed_at else None,
+    )
+
+
+def _epsilon(rho: float, dataset: DatasetConfig) -> float:
+    """Priced as the budgets are, with the thresholds' whole share of delta set aside."""
+    return epsilon_of(Cost(rho=rho, delta=THRESHOLD_SHARE * dataset.delta), dataset.delta)

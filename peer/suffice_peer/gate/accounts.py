@@ -1,0 +1,43 @@
+"""Whose budget a dataset spends. Editing the config must never bring a fresh one by accident."""
+
+from suffice_common.errors import InvalidConfig
+from suffice_peer.config import DatasetConfig, PeerConfig
+from suffice_peer.gate.ledger import Books
+
+
+def open_accounts(books: Books, config: PeerConfig, declared_new: str | None = None) -> None:
+    """Tie each dataset to the account of any name or source that it has shared with another.
+
+    A dataset that is new in both, while one with spending has left the config, may be that one
+    renamed and moved. The owner must say which it is.
+    """
+    before = books.accounts()
+    for name, dataset in config.datasets.items():
+        if dataset.formerly and f"name:{dataset.formerly}" not in before and _used(books, before):
+            raise InvalidConfig(
+                f'dataset "{name}" was "formerly" "{dataset.formerly}", which the ledger does not '
+                "know. Correct the name."
+            )
+        books.unite(_aliases(name, dataset))
+    accounts = books.accounts()
+    present = {accounts[f"name:{name}"] for name in config.datasets}
+    gone = _used(books, {alias: a for alias, a in accounts.items() if a not in present})
+    old = {accounts[alias] for alias in before}
+    for name in config.datasets:
+        if gone and accounts[f"name:{name}"] not in old and name != declared_new:
+            raise InvalidConfig(
+                f'dataset "{name}" is new, and "{gone[0]}", which has spent budget, has left the '
+                f'config. If they hold the same people, add formerly = "{gone[0]}" to '
+                f"[datasets.{name}]. If not, run `suffice peer renew {name}`."
+            )
+
+
+def _aliases(name: str, dataset: DatasetConfig) -> list[str]:
+    names = [f"name:{each}" for each in (name, dataset.formerly) if each]
+    return [*names, f"source:{dataset.path.resolve()}"] if dataset.path else names
+
+
+def _used(books: Books, aliases: dict[str, str]) -> list[str]:
+    """The dataset names among `aliases` whose accounts have something spent or reserved."""
+    names = (alias.removeprefix("name:") for alias in aliases if alias.startswith("name:"))
+    return [name for name in names if (held := books.balance(name)).spent + held.reserved]

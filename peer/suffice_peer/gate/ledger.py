@@ -1,0 +1,224 @@
+"""The ledger: which studies were admitted, what each query was charged, and the bytes that left.
+
+It records and adds up; `policy` decides. Charges and answers are only ever appended.
+"""
+
+import sqlite3
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from fractions import Fraction
+
+from suffice_common.privacy import Cost
+from suffice_common.protocol import Admit, Request
+from suffice_peer.config import PeerConfig
+from suffice_peer.gate.database import Database
+
+# A running study asks something every few minutes. A day outlasts a night's outage, and a study
+# that comes back later is admitted again if its budget is still there.
+IDLE_SECONDS = 24 * 3600
+APPROVAL_SECONDS = 14 * 24 * 3600  # an owner may be on holiday
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+    """Closed or abandoned before it was admitted."""
+    OPEN = "open"
+    EXPIRED = "expired"
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True)
+class Charge:
+    number: int
+    digest: str
+    kind: str
+    size: int
+    """How many sums the query asked for."""
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One study. Its sums are fractions, so that rounding can never lose a part of a charge."""
+
+    id: str
+    dataset: str
+    state: State
+    rho: float
+    """What was reserved at admission."""
+    asked_at: float
+    renewed_at: float | None
+    """When the owner wrote off the study's spending."""
+    digest: str
+    charges: tuple[Charge, ...]
+
+    @property
+    def spent(self) -> Fraction:
+        return sum((Fraction(charge.cost.rho) for charge in self.charges), Fraction())
+
+    @property
+    def unspent(self) -> Fraction:
+        return Fraction(self.rho) - self.spent
+
+    @property
+    def delta(self) -> Fraction:
+        return sum((Fraction(charge.cost.delta) for charge in self.charges), Fraction())
+
+
+@dataclass(frozen=True)
+class Balance:
+    """What counts against a dataset's lifetime budget."""
+
+    spent: Fraction
+    reserved: Fraction
+    delta: Fraction
+
+
+_ACCOUNT = """'name:' || dataset IN (SELECT alias FROM aliases WHERE account =
+    (SELECT account FROM aliases WHERE alias = 'name:' || ?))"""
+
+
+class Books:
+    """The ledger within one transaction."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._execute = connection.execute
+
+    def entry(self, study: str) -> Entry | None:
+        return next(iter(self._entries("id = ?", study)), None)
+
+    def in_state(self, state: State) -> list[Entry]:
+        return self._entries("state = ?", state)
+
+    def count(self, state: State) -> int:
+        query = "SELECT count(*) FROM studies WHERE state = ?"
+        return int(self._execute(query, (state,)).fetchone()[0])
+
+    def history(self, dataset: str) -> list[Entry]:
+        """The studies of the dataset, and of all that share its account."""
+        return self._entries(_ACCOUNT, dataset)
+
+    def balance(self, dataset: str) -> Balance:
+        entries = self._entries(f"rho > 0 AND renewed_at IS NULL AND {_ACCOUNT}", dataset)
+        return Balance(
+            spent=sum((each.spent for each in entries), Fraction()),
+            reserved=sum((e.unspent for e in entries if e.state is State.OPEN), Fraction()),
+            delta=sum((each.delta for each in entries), Fraction()),
+        )
+
+    def plan(self, study: str) -> Admit:
+        (plan,) = self._execute("SELECT plan FROM studies WHERE id = ?", (study,)).fetchone()
+        return Admit.model_validate_json(plan)
+
+    def add(self, study: str, plan: Admit, state: State, rho: float) -> None:
+        now = time.time()
+        self._execute(
+            "INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?)",
+            (study, plan.dataset, state, rho, now, now, plan.digest(), plan.model_dump_json()),
+        )
+
+    def move(self, study: str, state: State) -> None:
+        """Set the study's state, and count it as active."""
+        self._execute(
+            "UPDATE studies SET state = ?, active_at = ? WHERE id = ?", (state, time.time(), study)
+        )
+
+    def charge(self, study: str, charge: Charge) -> None:
+        what = charge.number, charge.digest, charge.kind, charge.size
+        self._execute(
+            "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (study, *what, charge.cost.rho, charge.cost.delta, time.time()),
+        )
+        self.move(study, State.OPEN)
+
+    def answer(self, request: Request) -> bytes | None:
+        row = self._execute(
+            "SELECT bytes FROM answers WHERE study = ? AND number = ?",
+            (request.study, request.number),
+        ).fetchone()
+        return row[0] if row else None
+
+    def store(self, request: Request, answer: bytes) -> bytes:
+        """The bytes to send: these, unless another process stored its own draw first."""
+        if stored := self.answer(request):
+            return stored
+        self._execute(
+            "INSERT INTO answers VALUES (?, ?, ?)", (request.study, request.number, answer)
+        )
+        return answer
+
+    def expire(self) -> None:
+        """Let go of studies that their coordinator abandoned."""
+        for old, new, patience in (
+            (State.OPEN, State.EXPIRED, IDLE_SECONDS),
+            (State.PENDING, State.WITHDRAWN, APPROVAL_SECONDS),
+            (State.APPROVED, State.WITHDRAWN, APPROVAL_SECONDS),
+        ):
+            self._execute(
+                "UPDATE studies SET state = ? WHERE state = ? AND active_at < ?",
+                (new, old, time.time() - patience),
+            )
+
+    def renew(self, dataset: str) -> None:
+        """Write off the spending of studies that are over. Open ones go on counting in full."""
+        self._execute(
+            f"UPDATE studies SET state = ? WHERE state = ? AND {_ACCOUNT}",
+            (State.CLOSED, State.EXPIRED, dataset),
+        )
+        self._execute(
+            "UPDATE studies SET renewed_at = ? "
+            f"WHERE state IN (?, ?) AND renewed_at IS NULL AND {_ACCOUNT}",
+            (time.time(), State.CLOSED, State.REJECTED, dataset),
+        )
+
+    def accounts(self) -> dict[str, str]:
+        """The account of each alias."""
+        return dict(self._execute("SELECT alias, account FROM aliases"))
+
+    def unite(self, aliases: Collection[str]) -> None:
+        """From now on, these aliases and all that they have met share one account."""
+        known = self.accounts()
+        accounts = {known.get(alias, alias) for alias in aliases}
+        for alias in {*aliases, *(alias for alias in known if known[alias] in accounts)}:
+            if known.get(alias) != min(accounts):
+                self._execute("REPLACE INTO aliases VALUES (?, ?)", (alias, min(accounts)))
+
+    def _entries(self, condition: str, value: str) -> list[Entry]:
+        rows = self._execute(
+            "SELECT id, dataset, state, rho, asked_at, renewed_at, digest "
+            f"FROM studies WHERE {condition} ORDER BY rowid",
+            (value,),
+        ).fetchall()
+        return [
+            Entry(study, dataset, State(state), rho, asked, renewed, digest, self._charges(study))
+            for study, dataset, state, rho, asked, renewed, digest in rows
+        ]
+
+    def _charges(self, study: str) -> tuple[Charge, ...]:
+        rows = self._execute(
+            "SELECT number, digest, kind, size, rho, delta FROM charges WHERE study = ?", (study,)
+        )
+        return tuple(
+            Charge(number, digest, kind, size, Cost(rho=rho, delta=delta))
+            for number, digest, kind, size, rho, delta in rows
+        )
+
+
+class Ledger:
+    def __init__(self, config: PeerConfig) -> None:
+        # The witness beside the peer's key outlives the loss of the whole state folder.
+        witnesses = [config.state / "ledger.id", config.tls / "ledger.id"]
+        self.database = Database(config.state / "ledger.sqlite", witnesses)
+
+    @contextmanager
+    def books(self) -> Iterator[Books]:
+        with self.database.transaction() as connection:
+            books = Books(connection)
+            books.expire()
+            yield books
