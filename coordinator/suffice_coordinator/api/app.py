@@ -1,0 +1,46 @@
+"""The application: the routes, the problem documents and the OpenAPI document."""
+
+from importlib.metadata import version
+from typing import Literal
+
+from anyio import CapacityLimiter
+from fastapi import FastAPI
+
+from suffice_common.schema import Document
+from suffice_coordinator.api import problems, routes
+from suffice_coordinator.service import Service
+
+MAX_WAITERS = 500  # threads for requests with ?wait, apart from those that do the other work
+
+
+class Health(Document):
+    status: Literal["ok"] = "ok"
+
+
+def create_app(service: Service) -> FastAPI:
+    refusal = {
+        "description": "A problem document, with a stable `code`.",
+        "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
+    }
+    app = FastAPI(
+        title="Suffice",
+        summary="Train one classifier across organisations without sharing rows.",
+        version=version("suffice"),
+        # Both of these pages would load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.state.waiters = CapacityLimiter(MAX_WAITERS)
+    problems.install(app)
+    app.include_router(routes.router, responses={"4XX": refusal, "5XX": refusal})
+    app.get("/healthz", tags=["operations"])(health)
+    return app
+
+
+async def health() -> Health:
+    """Whether the process answers. It needs no token."""
+    return Health()

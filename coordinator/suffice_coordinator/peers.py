@@ -1,0 +1,81 @@
+"""The peers that the coordinator knows, and asking several of them at once."""
+
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from suffice_common.errors import SufficeError, UnknownPeer, suggest
+from suffice_common.protocol import Answer, Describe, Offer, Request
+from suffice_common.study import MAX_PEERS
+from suffice_common.wire.codec import encode_request
+from suffice_coordinator.links.link import Limits, Link
+from suffice_coordinator.status import Failure, PeerStatus
+
+A = TypeVar("A")
+
+# Somebody is waiting for the answer, so a peer that is down should be named quickly.
+BRIEF = Limits(attempt=15.0, patience=0.5)
+
+
+class Peers:
+    """Owns the links, and closes them."""
+
+    def __init__(self, links: Iterable[Link]) -> None:
+        self._links = {link.peer: link for link in links}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._links)
+
+    def link(self, peer: str) -> Link:
+        if peer not in self._links:
+            known = ", ".join(self._links) or "none"
+            raise UnknownPeer(
+                f'there is no peer "{peer}" (there are: {known}).'
+                + (suggest(peer, self._links) or " Add it, or use another.")
+            )
+        return self._links[peer]
+
+    def offers(self, peers: Collection[str]) -> dict[str, Offer]:
+        """What each of these peers offers now. Fails if any of them does not say."""
+        for peer in peers:
+            self.link(peer)
+        return {peer: asked.result() for peer, asked in at_once(self._offer, peers).items()}
+
+    def statuses(self) -> list[PeerStatus]:
+        return [asked.result() for asked in at_once(self.status, self.names).values()]
+
+    def status(self, peer: str) -> PeerStatus:
+        self.link(peer)
+        try:
+            return PeerStatus(name=peer, online=True, datasets=self._offer(peer).datasets)
+        except SufficeError as error:
+            return PeerStatus(name=peer, online=False, failure=Failure.of(error))
+
+    def close(self) -> None:
+        for link in self._links.values():
+            link.close()
+
+    def _offer(self, peer: str) -> Offer:
+        reply = self.link(peer).ask(encode_request(Request(ask=Describe())), BRIEF)
+        return expect(Offer, reply.answer, peer)
+
+
+def expect(kind: type[A], answer: Answer, peer: str) -> A:
+    if not isinstance(answer, kind):
+        raise SufficeError(
+            f'peer "{peer}" sent {type(answer).__name__} where {kind.__name__} was due. '
+            "Tell its owner."
+        )
+    return answer
+
+
+def callers() -> ThreadPoolExecutor:
+    """Enough threads to wait for every peer of a study at once. They start as they are needed."""
+    return ThreadPoolExecutor(MAX_PEERS, thread_name_prefix="ask")
+
+
+def at_once(call: Callable[[str], A], peers: Iterable[str]) -> dict[str, Future[A]]:
+    """The finished call for each peer."""
+    with callers() as pool:
+        return {peer: pool.submit(call, peer) for peer in peers}

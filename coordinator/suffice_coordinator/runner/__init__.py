@@ -1,0 +1,1 @@
+"""Runs studies: all the waiting, retrying and storing that a method knows nothing of."""

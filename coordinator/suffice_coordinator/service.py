@@ -1,0 +1,173 @@
+"""Everything that a user can ask of a coordinator. The REST API is one client of this."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from suffice_common.errors import Conflict, NotFound, RateLimited, suggest
+from suffice_common.model import ModelFile
+from suffice_common.study import Refit, Study
+from suffice_coordinator.links.link import Link
+from suffice_coordinator.methods import released, train
+from suffice_coordinator.methods.forecast import Forecast, forecast
+from suffice_coordinator.methods.plan import Plan, plan_study
+from suffice_coordinator.methods.rounds import Exchange
+from suffice_coordinator.peers import Peers
+from suffice_coordinator.predictions import Cases, Predictions, predict
+from suffice_coordinator.runner.conversation import answered
+from suffice_coordinator.runner.scheduler import Scheduler
+from suffice_coordinator.status import PeerStatus, State, StudyStatus
+from suffice_coordinator.store import Store
+
+MAX_UNFINISHED = 50  # studies; each holds a thread here, and a peer keeps at most 64 open
+CACHED_MODELS = 32  # parsing a model takes longer than one prediction
+POLL_SECONDS = 0.2  # between reads of a study that this process is not running
+CANCEL_SECONDS = 5.0  # a cancellation waits this long for the unspent budget to return
+
+
+class Service:
+    def __init__(self, store: Store, peers: Peers, scheduler: Scheduler) -> None:
+        self.tokens = store.tokens
+        self._store = store
+        self._peers = peers
+        self._scheduler = scheduler
+        self._model = lru_cache(CACHED_MODELS)(self._load_model)
+
+    def peers(self) -> list[PeerStatus]:
+        return self._peers.statuses()
+
+    def peer(self, name: str) -> PeerStatus:
+        if name not in self._peers.names:
+            raise NotFound(f'there is no peer "{name}".{suggest(name, self._peers.names)}')
+        return self._peers.status(name)
+
+    def check(self, study: Study) -> Forecast:
+        """What the study would cost. Spends nothing, and fails as `create` would."""
+        return forecast(plan_study(study, self._peers.offers(study.peers)))
+
+    def create(self, study: Study, idempotency_key: str | None = None) -> StudyStatus:
+        """Start a study. Repeated with the same key, it returns the first and starts nothing."""
+        status = self._store.studies.with_key(idempotency_key) if idempotency_key else None
+        status = status or self._start(study, idempotency_key)
+        if status.study != study:
+            raise Conflict(
+                f'that idempotency key belongs to study "{status.id}", which differs from this '
+                "one. Use a new key."
+            )
+        return status
+
+    def study(self, study_id: str, wait: float = 0.0) -> StudyStatus:
+        """The study's status, as soon as it has finished or `wait` seconds have passed."""
+        deadline = time.monotonic() + wait
+        while True:
+            running_here = self._scheduler.join(study_id, max(deadline - time.monotonic(), 0))
+            status = self._store.studies.get(study_id)
+            left = deadline - time.monotonic()
+            if status.finished or left <= 0:
+                return status
+            if not running_here:
+                time.sleep(min(left, POLL_SECONDS))
+
+    def studies(
+        self, limit: int = 100, before: str | None = None, state: State | None = None
+    ) -> list[StudyStatus]:
+        """Newest first. For the next page, give the last ID of this one as `before`."""
+        return self._store.studies.newest(limit, before, state)
+
+    def cancel(self, study_id: str) -> StudyStatus:
+        """Stop a study and return its unspent budget. What it has spent stays spent."""
+        self._store.studies.get(study_id)
+        self._store.studies.cancel(study_id)
+        self._scheduler.halt(study_id)
+        status = self.study(study_id, CANCEL_SECONDS)
+        if status.state is not State.CANCELLED:
+            raise Conflict(f'study "{study_id}" has {status.state}, so there is nothing to cancel.')
+        return status
+
+    def model(self, study_id: str) -> ModelFile:
+        return self._model(study_id)
+
+    def predict(self, study_id: str, cases: Cases) -> Predictions:
+        return predict(self.model(study_id), cases)
+
+    def refit(self, study_id: str, changes: Refit) -> StudyStatus:
+        """A new study, solved from this one's releases. It costs no privacy and needs no peer."""
+        source = self._succeeded(study_id)
+        if source.refit:
+            given = {field: getattr(changes, field) for field in changes.model_fields_set}
+            changes = source.refit.model_copy(update=given)
+        model = train.refit(*self._evidence(source), changes)
+        now = datetime.now(UTC)
+        status = StudyStatus(
+            id=_new_id(),
+            state=State.SUCCEEDED,
+            study=model.study,
+            created_at=now,
+            finished_at=now,
+            parent=source.parent or source.id,
+            refit=changes,
+        )
+        return self._store.studies.add(status, {}, model=model)
+
+    def releases(self, study_id: str) -> list[released.ReleasedTable]:
+        """What left the peers, as named tables. For a refit, those of its parent."""
+        return released.released_tables(*self._evidence(self._succeeded(study_id)))
+
+    def release(self, study_id: str, peer: str, name: str) -> released.ReleasedTable:
+        tables = {f"{table.peer}/{table.name}": table for table in self.releases(study_id)}
+        if (wanted := f"{peer}/{name}") not in tables:
+            raise NotFound(f'the study has no table "{wanted}". Use one of: {", ".join(tables)}.')
+        return tables[wanted]
+
+    def _start(self, study: Study, key: str | None) -> StudyStatus:
+        if self._store.studies.count_unfinished() >= MAX_UNFINISHED:
+            raise RateLimited(f"{MAX_UNFINISHED} studies are unfinished. Wait, or cancel one.")
+        offers = self._peers.offers(study.peers)
+        plan_study(study, offers)
+        new = StudyStatus(
+            id=_new_id(), state=State.QUEUED, study=study, created_at=datetime.now(UTC)
+        )
+        status = self._store.studies.add(new, offers, key=key)
+        self._scheduler.take_up(status.id)
+        return status
+
+    def _succeeded(self, study_id: str) -> StudyStatus:
+        status = self._store.studies.get(study_id)
+        if status.state is not State.SUCCEEDED:
+            advice = "Start another." if status.finished else "Wait until it has."
+            raise Conflict(
+                f'study "{study_id}" has not succeeded: its state is "{status.state}". {advice}'
+            )
+        return status
+
+    def _load_model(self, study_id: str) -> ModelFile:
+        return self._store.studies.model(self._succeeded(study_id).id)
+
+    def _evidence(self, status: StudyStatus) -> tuple[Plan, list[Exchange]]:
+        """The plan and the exchanges behind a study's model."""
+        origin = self._store.studies.get(status.parent) if status.parent else status
+        plan = plan_study(origin.study, self._store.studies.offers(origin.id))
+        return plan, answered(self._store.exchanges.of(origin.id))
+
+
+@contextmanager
+def running(store: Store, links: Iterable[Link], patience: float) -> Iterator[Service]:
+    """A service that resumes the store's unfinished studies, and on exit closes the links.
+
+    A study waits `patience` seconds for a peer that has gone away.
+    """
+    peers = Peers(links)
+    scheduler = Scheduler(store, peers, patience)
+    scheduler.start()
+    try:
+        yield Service(store, peers, scheduler)
+    finally:
+        scheduler.stop()
+
+
+def _new_id() -> str:
+    """Random, so that a peer's ledger never takes one study for another."""
+    return secrets.token_hex(10)

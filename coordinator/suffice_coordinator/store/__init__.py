@@ -1,0 +1,28 @@
+"""What the coordinator keeps: studies, the exchanges with peers, models and tokens."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from suffice_coordinator.store.database import Database
+from suffice_coordinator.store.exchanges import Exchanges
+from suffice_coordinator.store.studies import Studies
+from suffice_coordinator.store.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Store:
+    studies: Studies
+    exchanges: Exchanges
+    tokens: Tokens
+
+
+@contextmanager
+def open_store(url: str, *, durable: bool = True) -> Iterator[Store]:
+    """The store at a SQLAlchemy URL, created or upgraded if need be.
+
+    A store that is thrown away after use need not be `durable`, which spares it the disk's delay.
+    """
+    with closing(Database(url, durable=durable)) as database:
+        database.upgrade()
+        yield Store(Studies(database), Exchanges(database), Tokens(database))

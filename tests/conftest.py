@@ -1,0 +1,21 @@
+from contextlib import ExitStack
+
+import pytest
+
+from suffice.threads import limit_blas
+
+limit_blas()
+
+
+@pytest.fixture
+def federation(tmp_path_factory):
+    """Starts federations that end with the test. See tests/federation.py."""
+    from tests.federation import Federation
+
+    with ExitStack() as stack:
+
+        def start(tables, **settings):
+            folder = tmp_path_factory.mktemp("federation")
+            return stack.enter_context(Federation(folder, tables, **settings))
+
+        yield start
