@@ -3,6 +3,7 @@
 import math
 from functools import cache
 
+import numpy as np
 from pydantic import Field
 
 from suffice_common.schema import Document
@@ -55,12 +56,13 @@ THRESHOLD_SHARE = 0.1  # of a dataset's delta, set aside for thresholded release
 
 @cache
 def rho_of(epsilon: float, delta: float) -> float:
-    """The largest rho that stays within (epsilon, delta) once thresholds have had their share."""
-    low, high = 0.0, epsilon
-    while high - low > 1e-6 * high:
-        middle = (low + high) / 2
-        if epsilon_of(Cost(rho=middle, delta=THRESHOLD_SHARE * delta), delta) <= epsilon:
-            low = middle
-        else:
-            high = middle
-    return low
+    """The largest rho that stays within (epsilon, delta) once thresholds have had their share.
+
+    This inverts the conversion in `epsilon_of` (Canonne, Kamath and Steinke 2020), by which every
+    Renyi order gives a valid rho. Searching through OpenDP instead would add 0.2 s to each start.
+    """
+    order = 1 + np.geomspace(1e-3, 1e7, 20_000)
+    failure = (1 - THRESHOLD_SHARE) * delta
+    overhead = np.log1p(-1 / order) - np.log(failure * order) / (order - 1)
+    # The margin covers OpenDP's upward rounding.
+    return float(np.max((epsilon - overhead) / order)) * (1 - 1e-9)

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from suffice_common.errors import InvalidConfig, NotFound, suggest
 from suffice_common.privacy import rho_of
 from suffice_common.schema import Document, PeerName, explain
+from suffice_common.tls import Credentials, Identity
 from suffice_peer.sources.config import SourceConfig
 
 
@@ -16,7 +17,7 @@ class DatasetConfig(SourceConfig):
     """A table, and how much may be learnt from it."""
 
     study_epsilon: float = Field(default=3.0, ge=0.01, le=1_000)
-    """The most that one study may spend. 3 leaves a useful model from some 10,000 rows."""
+    """The most that one study may spend. Less needs many more rows for the same model."""
     lifetime_epsilon: float = Field(default=10.0, ge=0.01, le=10_000)
     """The most that all studies together may spend. 10 pays for eight studies of 3."""
     delta: float = Field(default=1e-8, ge=1e-15, le=1e-3)
@@ -85,6 +86,22 @@ class PeerConfig(Document):
             hint = suggest(dataset, self.datasets)
             raise NotFound(f'the config has no dataset "{dataset}" (it has: {names}).{hint}')
         return dataset or next(iter(self.datasets))
+
+    @property
+    def host(self) -> str:
+        return self.listen.rpartition(":")[0]
+
+    def credentials(self) -> Credentials:
+        """The peer's key and certificate, if they are its own and in date."""
+        credentials = Credentials.load(self.tls)
+        holder = credentials.identity
+        if holder != Identity(self.name, "peer"):
+            raise InvalidConfig(
+                f'the certificate in {self.tls} is for {holder.role} "{holder.name}", not for peer '
+                f'"{self.name}". Change "name" or "tls" in the config.'
+            )
+        credentials.check_dates()
+        return credentials
 
     def snapshot_folder(self, dataset: str) -> Path:
         return self.state / "snapshots" / dataset

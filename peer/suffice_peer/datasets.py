@@ -36,3 +36,7 @@ class Datasets:
                     found.id, found.columns, found.rows_per_person, Engine(found), found.notes
                 )
             return self._open[name]
+
+    def notes(self) -> tuple[str, ...]:
+        """What the owner should know about the tables. Reads any that is not yet published."""
+        return tuple(note for name in self._config.datasets for note in self.current(name).notes)

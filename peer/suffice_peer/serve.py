@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 
 from suffice_common import tls
-from suffice_common.errors import Forbidden, InvalidConfig, LimitExceeded, PeerUnavailable
+from suffice_common.errors import Forbidden, InvalidConfig, LimitExceeded
 from suffice_common.wire import chunks
 from suffice_common.wire.codec import encode_answer
 from suffice_common.wire.v1 import peer_pb2, peer_pb2_grpc
@@ -18,7 +18,6 @@ from suffice_peer.gate.gate import Gate
 from suffice_peer.gate.policy import MAX_OPEN_STUDIES
 
 DRAIN_SECONDS = 25  # Kubernetes kills a container 30 s after SIGTERM
-HEALTH_SECONDS = 5
 # A thread for each open study and some to spare, so that a health check never queues behind them.
 THREADS = MAX_OPEN_STUDIES + 8
 _OPTIONS = (
@@ -58,7 +57,7 @@ class _Service(peer_pb2_grpc.PeerServicer):
 @contextmanager
 def running(config: PeerConfig) -> Iterator[RunningPeer]:
     """Serve until the block ends, then let the requests in flight finish."""
-    credentials = _credentials(config)
+    credentials = config.credentials()
     gate = Gate(config)
     status = health.HealthServicer()
     with ThreadPoolExecutor(THREADS, thread_name_prefix="peer") as threads:
@@ -78,31 +77,3 @@ def running(config: PeerConfig) -> Iterator[RunningPeer]:
         finally:
             status.enter_graceful_shutdown()
             server.stop(DRAIN_SECONDS).wait()
-
-
-def check_health(config: PeerConfig) -> None:
-    """Raise unless the peer of this config is serving on this machine."""
-    host, _, port = config.listen.rpartition(":")
-    address = f"{'127.0.0.1' if host in ('0.0.0.0', '[::]') else host}:{port}"
-    with tls.channel(address, config.name, _credentials(config)) as channel:
-        try:
-            check = health_pb2_grpc.HealthStub(channel).Check
-            status = check(health_pb2.HealthCheckRequest(), timeout=HEALTH_SECONDS).status
-        except grpc.RpcError:
-            status = health_pb2.HealthCheckResponse.UNKNOWN
-    if status != health_pb2.HealthCheckResponse.SERVING:
-        raise PeerUnavailable(
-            f'peer "{config.name}" is not serving at {address}. Start it with `suffice peer serve`.'
-        )
-
-
-def _credentials(config: PeerConfig) -> tls.Credentials:
-    credentials = tls.Credentials.load(config.tls)
-    holder = credentials.identity
-    if holder != tls.Identity(config.name, "peer"):
-        raise InvalidConfig(
-            f'the certificate in {config.tls} is for {holder.role} "{holder.name}", not for peer '
-            f'"{config.name}". Change "name" or "tls" in the config.'
-        )
-    credentials.check_dates()
-    return credentials

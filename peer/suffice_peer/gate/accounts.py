@@ -13,15 +13,11 @@ def open_accounts(books: Books, config: PeerConfig, declared_new: str | None = N
     """
     before = books.accounts()
     for name, dataset in config.datasets.items():
-        if dataset.formerly and f"name:{dataset.formerly}" not in before and _used(books, before):
-            raise InvalidConfig(
-                f'dataset "{name}" was "formerly" "{dataset.formerly}", which the ledger does not '
-                "know. Correct the name."
-            )
         books.unite(_aliases(name, dataset))
     accounts = books.accounts()
     present = {accounts[f"name:{name}"] for name in config.datasets}
-    gone = _used(books, {alias: a for alias, a in accounts.items() if a not in present})
+    names = (alias.removeprefix("name:") for alias in before if alias.startswith("name:"))
+    gone = [n for n in names if accounts[f"name:{n}"] not in present and _in_debt(books, n)]
     old = {accounts[alias] for alias in before}
     for name in config.datasets:
         if gone and accounts[f"name:{name}"] not in old and name != declared_new:
@@ -37,7 +33,6 @@ def _aliases(name: str, dataset: DatasetConfig) -> list[str]:
     return [*names, f"source:{dataset.path.resolve()}"] if dataset.path else names
 
 
-def _used(books: Books, aliases: dict[str, str]) -> list[str]:
-    """The dataset names among `aliases` whose accounts have something spent or reserved."""
-    names = (alias.removeprefix("name:") for alias in aliases if alias.startswith("name:"))
-    return [name for name in names if (held := books.balance(name)).spent + held.reserved]
+def _in_debt(books: Books, name: str) -> bool:
+    balance = books.balance(name)
+    return bool(balance.spent + balance.reserved)

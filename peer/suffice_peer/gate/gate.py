@@ -81,15 +81,15 @@ class Gate:
         self._computing = threading.Semaphore(MAX_COMPUTING)
         self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._turns_lock = threading.Lock()
-        self.notes = (
-            *(note for name in config.datasets for note in self._datasets.current(name).notes),
-            *(
-                f"Cannot write {witness}, so the peer could not tell if {config.state} were lost "
-                "and its budget began afresh. Keep that folder on durable storage."
-                for witness in self._ledger.database.unwitnessed
-            ),
-        )
+        self.notes = self._datasets.notes()
         """For the owner's terminal only: they may describe rows."""
+        for witness in self._ledger.database.unwitnessed:
+            log.warning(
+                "cannot write %s, so the loss of %s would go unnoticed and reset the budget. "
+                "Keep that folder on durable storage.",
+                witness,
+                config.state,
+            )
 
     def answer(self, request: bytes) -> bytes:
         """The bytes to send back, which may be a refusal. It never raises."""

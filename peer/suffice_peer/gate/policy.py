@@ -69,7 +69,7 @@ def reservation(rho: float, offer: DatasetOffer) -> float:
     if not _covers(offer.remaining_rho, rho):
         raise BudgetSpent(
             f'the study asks for rho {rho:.4g}, and dataset "{offer.name}" has '
-            f'{offer.remaining_rho:.4g} left. Lower "epsilon", or ask the owner to renew the budget.'
+            f'{offer.remaining_rho:.4g} left. Lower "epsilon", or ask the owner to renew it.'
         )
     return min(rho, offer.study_rho, offer.remaining_rho)
 
