@@ -7,6 +7,11 @@ from suffice.threads import limit_blas
 limit_blas()
 
 
+def pytest_configure(config):
+    """pytest would undo the filter that `create_app` sets."""
+    config.addinivalue_line("filterwarnings", "ignore:The 'alias' attribute")
+
+
 @pytest.fixture
 def federation(tmp_path_factory):
     """Starts federations that end with the test. See tests/federation.py."""

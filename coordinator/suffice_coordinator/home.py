@@ -41,11 +41,16 @@ def initialise(path: Path, listen: str = LISTEN) -> str:
                     "Use another folder; for a new token, run `suffice coordinator token NAME`."
                 )
         config.state.mkdir(0o700, parents=True)
-        authority = Authority.create()
-        authority.save(config.authority)
-        authority.issue("coordinator", "coordinator").save(config.tls)
+        Authority.create().save(config.authority)
+        renew(config)
         path.write_text(text, "utf-8")
     return issue_token(config, "first")
+
+
+def renew(config: CoordinatorConfig) -> None:
+    """Give the coordinator a new key and certificate. Peers need no change."""
+    with _writing():
+        Authority.load(config.authority).issue("coordinator", "coordinator").save(config.tls)
 
 
 def issue_token(config: CoordinatorConfig, name: str) -> str:

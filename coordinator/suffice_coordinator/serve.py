@@ -24,6 +24,7 @@ DRAIN_SECONDS = 5  # for open requests at shutdown; Docker kills after 10
 @contextmanager
 def running(config: CoordinatorConfig) -> Iterator[service.Service]:
     credentials = Credentials.load(config.tls)
+    credentials.check_dates()
     with store_of(config) as store:
         links = [InboundLink(name, p.address, credentials) for name, p in config.peers.items()]
         with service.running(store, links, config.patience) as started:

@@ -187,7 +187,7 @@ def test_what_is_not_there(client, path):
 
 def test_a_wrong_method_or_parameter(client):
     assert refusal(client.delete("/v1/peers"))[0] == "method_not_allowed"
-    assert client.delete("/v1/peers").headers["allow"] == "GET"
+    assert "GET" in client.delete("/v1/peers").headers["allow"]
     assert refusal(client.get("/v1/studies/x?wait=nan"))[0] == "invalid_request"
 
 

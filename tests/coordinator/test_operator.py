@@ -30,6 +30,10 @@ def command(config, *words):
 def test_from_init_to_a_model(tmp_path, config):
     token = command(config, "init", "--listen", "127.0.0.1:0")
     command(config, "add-peer", "my.bank", "--address", "127.0.0.1:1", "--out", tmp_path / "tls")
+    certificate = CoordinatorConfig.load(config).tls / "cert.pem"
+    first = certificate.read_text()
+    command(config, "renew")
+    assert certificate.read_text() != first
     table = DatasetConfig(path=as_file(small_tables()["bank"], tmp_path / "bank.csv"))
     owner = PeerConfig(
         name="my.bank",

@@ -47,6 +47,16 @@ def add_peer(
 
 
 @app.command()
+def renew(config: Config = CONFIG) -> None:
+    """Replace the coordinator's own certificate, which lasts a year."""
+    from suffice_coordinator import home
+    from suffice_coordinator.config import CoordinatorConfig
+
+    home.renew(CoordinatorConfig.load(config))
+    typer.echo("Restart the coordinator to use its new certificate.", err=True)
+
+
+@app.command()
 def token(
     name: Annotated[str, typer.Argument(help="Whose token it is.")], config: Config = CONFIG
 ) -> None:

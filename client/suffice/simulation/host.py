@@ -1,6 +1,7 @@
 """The process that hosts a simulation's peers. It imports their modules once, then forks each.
 
-Nothing here may start a thread, or use gRPC or polars, before the last fork.
+Threads do not survive a fork. So until the last one, gRPC and polars are imported but not used,
+which would start their pools.
 """
 
 import gc
@@ -98,7 +99,7 @@ def _gather(reports: Mapping[str, Connection]) -> None:
         try:
             peers[name] = peer = json.loads(report.recv_bytes())
         except EOFError:
-            peer = _refusal(PeerUnavailable("it died while reading its table. Check free memory."))
+            peer = _refusal(PeerUnavailable("it died while starting. See above, or check memory."))
         if "code" in peer:
             send(sys.stdout, peer | {"detail": f'peer "{name}": {peer["detail"]}'})
             return

@@ -16,7 +16,7 @@ from suffice_common.tls import Authority
 from suffice_peer.config import DatasetConfig, PeerConfig
 
 DATASET = "data"
-_PEER_MODULES = "suffice_peer.serve", "opendp.measurements", "polars"
+_PEER_MODULES = "suffice_common.tables.reader", "suffice_peer.serve"
 
 
 def set_up(job: Job, folder: Path) -> dict[str, PeerConfig]:

@@ -1,5 +1,6 @@
 """The application: the routes, the problem documents and the OpenAPI document."""
 
+import warnings
 from importlib.metadata import version
 from typing import Literal
 
@@ -18,6 +19,8 @@ class Health(Document):
 
 
 def create_app(service: Service) -> FastAPI:
+    # FastAPI silences this itself, but not for models that are built at their first use.
+    warnings.filterwarnings("ignore", "The 'alias' attribute", module="pydantic")
     refusal = {
         "description": "A problem document, with a stable `code`.",
         "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},

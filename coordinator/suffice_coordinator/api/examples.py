@@ -29,7 +29,7 @@ REFITS = {
 }
 CASES = {
     "one": Example(
-        summary="One applicant, whose claims are not known",
-        value={"rows": [{"age_band": "30-39", "income": 41_000, "claims": None}]},
+        summary="One applicant",
+        value={"rows": [{"age_band": "30-39", "income": 41_000, "claims": 2}]},
     ),
 }
