@@ -1,26 +1,21 @@
-"""From polars to cells."""
+"""A table that is already in memory."""
 
-import numpy as np
+from collections.abc import Sequence
+
 import polars as pl
 
 from suffice_common.cells import Cells, Rows, fold
+from suffice_common.tables.raw import RawTable, numbered
+from suffice_common.tables.reader import Table
+from suffice_common.tables.settings import Reading
 
 
-def cells_of(series: pl.Series) -> Cells:
-    text = series.cast(pl.String).fill_null("")
-    distinct = text.unique()
-    few = Cells.of(distinct)
-    index = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    assert few.numbers is not None and few.days is not None and few.codes is not None
-    return Cells(
-        len(series),
-        None if np.isnan(few.numbers).all() else few.numbers[index],
-        None if np.isnan(few.days).all() else few.days[index],
-        few.codes[index] if few.texts else None,
-        few.texts,
-    )
-
-
-def rows_of(frame: pl.DataFrame) -> Rows:
-    """A table in memory, read by the same rules as a file."""
-    return {fold(series.name): cells_of(series) for series in frame}
+def rows_of(
+    frame: pl.DataFrame, names: Sequence[str] | None = None, reading: Reading | None = None
+) -> Rows:
+    """Every row of the named columns, or of all, read by the same rules as a file."""
+    raw = RawTable("the table", frame.columns, lambda: numbered([frame]))
+    table = Table(raw, reading or Reading())
+    names = table.names if names is None else names
+    batches = list(table.batches(names))
+    return batches[0].rows if batches else {fold(name): Cells(0) for name in names}

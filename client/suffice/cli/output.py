@@ -1,0 +1,34 @@
+"""Writes a command's `--out` file whole, or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from suffice_common.errors import InvalidConfig
+
+
+@contextmanager
+def replacing(out: Path, inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `out`, with its rights, if the block succeeds."""
+    target = out.resolve()
+    draft = target.parent / f".suffice-{secrets.token_hex(4)}.tmp"
+    try:
+        if target.exists() and not target.is_file():
+            raise InvalidConfig(f"--out {out} is not a plain file. Give the name of one.")
+        if target in [path.resolve() for path in inputs]:
+            raise InvalidConfig(f"--out {out} is also an input. Give another name.")
+        with draft.open("xb") as file:
+            try:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidConfig(f"cannot write {out}: {error.strerror}. Change --out.") from None
