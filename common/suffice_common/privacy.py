@@ -40,6 +40,7 @@ def epsilon_of(cost: Cost, delta: float) -> float:
     if cost.rho == 0:
         return 0.0
     from opendp.combinators import make_zCDP_to_approxDP
+    from opendp.core import measurement_map
     from opendp.domains import atom_domain
     from opendp.measurements import make_gaussian
     from opendp.metrics import absolute_distance
@@ -47,7 +48,8 @@ def epsilon_of(cost: Cost, delta: float) -> float:
 
     enable_features("contrib")
     space = atom_domain(T="f64", nan=False), absolute_distance(T="f64")
-    curve = make_zCDP_to_approxDP(make_gaussian(*space, scale=1.0)).map(math.sqrt(2 * cost.rho))
+    converted = make_zCDP_to_approxDP(make_gaussian(*space, scale=1.0))
+    curve = measurement_map(converted, math.sqrt(2 * cost.rho))
     return float(curve.epsilon(delta - cost.delta))
 
 

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self, cast
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -164,7 +164,9 @@ def server_credentials(credentials: Credentials) -> "grpc.ServerCredentials":
 
 def caller(context: "grpc.ServicerContext") -> Identity:
     """Who is calling, by the certificate that TLS has verified."""
-    return Identity.of(next(iter(context.auth_context()["x509_pem_cert"])))
+    # gRPC gives a list of byte strings for each key, where its type stubs say bytes.
+    (certificate,) = cast("list[bytes]", context.auth_context()["x509_pem_cert"])
+    return Identity.of(certificate)
 
 
 def _draft(

@@ -83,6 +83,16 @@ def publish(config: PeerConfig, dataset: str) -> tuple[str, ...]:
     return snapshot.publish(config.datasets[dataset], config.snapshot_folder(dataset)).notes
 
 
+def notes(config: PeerConfig) -> list[str]:
+    """What the peer noticed in the published tables. For the owner only."""
+    found: list[str] = []
+    for name, dataset in config.datasets.items():
+        stored = snapshot.stored_snapshot(dataset, config.snapshot_folder(name))
+        absent = f'"{name}" is not published with these settings. Run `suffice peer publish`.'
+        found += stored.notes if stored else [absent]
+    return found
+
+
 def renew(config: PeerConfig, dataset: str) -> None:
     """Give the dataset its lifetime budget again. The ledger keeps the record of the old one."""
     with _books(config, declared_new=dataset) as books:

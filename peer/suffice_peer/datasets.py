@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from suffice_common.encoding import Declaration
 from suffice_peer.config import PeerConfig
 from suffice_peer.engine import Engine
-from suffice_peer.sources.snapshot import open_snapshot
+from suffice_peer.sources.snapshot import open_snapshot, stored_snapshot
 
 
 @dataclass(frozen=True)
 class Published:
-    """One snapshot. Only `engine` and `notes` know anything of its rows."""
+    """One snapshot. Only `engine` knows anything of its rows."""
 
     id: str
     columns: dict[str, Declaration]
     rows_per_person: int
     engine: Engine
-    notes: tuple[str, ...]
 
 
 class Datasets:
@@ -27,16 +26,20 @@ class Datasets:
         self._config = config
         self._lock = threading.Lock()
         self._open: dict[str, Published] = {}
+        self.notes = tuple(
+            note
+            for name, dataset in config.datasets.items()
+            for note in open_snapshot(dataset, config.snapshot_folder(name)).notes
+        )
+        """For the owner's terminal only: they may describe rows."""
 
-    def current(self, name: str) -> Published:
+    def current(self, name: str) -> Published | None:
+        """None if it was published with a newer config. No request makes a peer read a source."""
         with self._lock:
-            found = open_snapshot(self._config.datasets[name], self._config.snapshot_folder(name))
+            found = stored_snapshot(self._config.datasets[name], self._config.snapshot_folder(name))
+            if found is None:
+                return None
             if name not in self._open or self._open[name].id != found.id:
-                self._open[name] = Published(
-                    found.id, found.columns, found.rows_per_person, Engine(found), found.notes
-                )
+                engine = Engine(found)
+                self._open[name] = Published(found.id, found.columns, found.rows_per_person, engine)
             return self._open[name]
-
-    def notes(self) -> tuple[str, ...]:
-        """What the owner should know about the tables. Reads any that is not yet published."""
-        return tuple(note for name in self._config.datasets for note in self.current(name).notes)

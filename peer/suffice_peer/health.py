@@ -2,7 +2,6 @@
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
-from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from suffice_common import tls
 from suffice_common.errors import PeerUnavailable
@@ -16,8 +15,13 @@ def check_health(config: PeerConfig) -> None:
     host = "127.0.0.1" if config.host in ("0.0.0.0", "[::]") else config.host
     address = host + config.listen.removeprefix(config.host)
     with tls.channel(address, config.name, config.credentials()) as channel:
+        check = channel.unary_unary(
+            "/grpc.health.v1.Health/Check",
+            HealthCheckRequest.SerializeToString,
+            HealthCheckResponse.FromString,
+        )
         try:
-            status = HealthStub(channel).Check(HealthCheckRequest(), timeout=TIMEOUT_SECONDS).status
+            status = check(HealthCheckRequest(), timeout=TIMEOUT_SECONDS).status
         except grpc.RpcError:
             status = HealthCheckResponse.UNKNOWN
     if status != HealthCheckResponse.SERVING:

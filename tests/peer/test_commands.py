@@ -11,7 +11,7 @@ from suffice.cli.peer import app
 from suffice_common import errors
 from suffice_common.study import Study
 from suffice_peer.config import DatasetConfig, PeerConfig
-from tests.peer.site import counts
+from tests.peer.site import ROWS, counts
 
 EXAMPLE = Path(__file__).parents[2] / "deploy" / "peer.toml"
 
@@ -21,11 +21,20 @@ def run(site, *arguments, answer=None):
     return CliRunner().invoke(app, arguments, input=answer, catch_exceptions=False).stdout
 
 
-def test_serve_answers_until_sigterm(site):
+def test_serve_answers_until_sigterm_and_keeps_notes_out_of_its_log(site):
+    site.write_rows([*ROWS, ["North", "12 gold bars", "no"]])
     command = [sys.executable, "-m", "suffice", "peer", "serve", "--config", site.file]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as peer:
         try:
-            port = next(m[1] for line in peer.stderr if (m := re.search(r"on .*:(\d+)$", line)))
+            log = ""
+            for line in peer.stderr:
+                log += line
+                if "is serving" in line:
+                    break
+            port = re.search(r"127.0.0.1:(\d+)", log)[1]
+            assert "suffice peer notes" in log
+            assert "gold" not in log
+            assert "gold" in run(site, "notes")
             site.configure(port=port)
             assert run(site, "health") == "serving\n"
             with site.dial(port) as caller:

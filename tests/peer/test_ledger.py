@@ -167,8 +167,12 @@ def test_renaming_then_moving_a_dataset_keeps_its_spending(site):
     assert held(site) == (0.1, 0)
 
 
-def test_two_entries_for_one_file_share_a_budget(site):
-    site.configure('[datasets.copy]\npath = "./tls/../loans.csv"')
+@pytest.mark.parametrize(
+    "copy", ['path = "tls/../loans.csv"', 'path = "b.csv"\nformerly = "loans"']
+)
+def test_two_entries_for_one_table_share_a_budget(site, copy):
+    site.write_rows(ROWS, name="b.csv")
+    site.configure(f"[datasets.copy]\n{copy}")
     site.start().spend(0.1)
     assert [report.spent_rho for report in admin.budget(site.config)] == [0.1, 0.1]
 

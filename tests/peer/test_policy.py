@@ -148,6 +148,29 @@ def test_a_running_peer_takes_up_a_new_snapshot_and_keeps_its_ledger(site):
     assert caller.ask(counts(0.1), "new").values[0, :, 0] == pytest.approx([3000, 1000], abs=30)
 
 
+def test_publishing_under_a_query_ends_it_by_name(site, monkeypatch):
+    compute = Engine.compute
+
+    def overtaken(*arguments, **options):
+        admin.publish(site.config, "loans")
+        return compute(*arguments, **options)
+
+    caller = site.start()
+    caller.admit()
+    monkeypatch.setattr(Engine, "compute", overtaken)
+    with pytest.raises(errors.SnapshotChanged):
+        caller.ask(counts())
+
+
+def test_a_peer_with_an_old_config_does_not_undo_what_was_published(site):
+    stale = site.start()
+    site.configure('columns = ["region", "defaulted"]')
+    admin.publish(site.config, "loans")
+    with pytest.raises(errors.PeerUnavailable, match="restart"):
+        stale.offer()
+    assert "income" not in site.start().offer().columns
+
+
 def test_an_exact_study_runs_only_the_plan_that_its_owner_approved(site):
     site.configure("allow_exact = true")
     caller = site.start()

@@ -93,15 +93,15 @@ def publish(dataset: Dataset = None, config: Config = DEFAULT_CONFIG) -> None:
     name = settings.choose(dataset)
     for note in admin.publish(settings, name):
         typer.echo(note, err=True)
-    typer.echo(f'Published "{name}". New studies use it at once.')
+    typer.echo(f'Published "{name}". If you changed the config, restart the peer.')
 
 
 @app.command()
 def notes(config: Config = DEFAULT_CONFIG) -> None:
     """Show what the peer noticed in your tables. It may describe rows, and is never sent."""
-    from suffice_peer.datasets import Datasets
+    from suffice_peer import admin
 
-    typer.echo("\n".join(Datasets(_load(config)).notes()) or "There are no notes.")
+    typer.echo("\n".join(admin.notes(_load(config))) or "There are no notes.")
 
 
 @app.command()

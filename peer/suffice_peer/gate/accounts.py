@@ -1,5 +1,7 @@
 """Whose budget a dataset spends. Editing the config must never bring a fresh one by accident."""
 
+import json
+
 from suffice_common.errors import InvalidConfig
 from suffice_peer.config import DatasetConfig, PeerConfig
 from suffice_peer.gate.ledger import Books
@@ -30,7 +32,10 @@ def open_accounts(books: Books, config: PeerConfig, declared_new: str | None = N
 
 def _aliases(name: str, dataset: DatasetConfig) -> list[str]:
     names = [f"name:{each}" for each in (name, dataset.formerly) if each]
-    return [*names, f"source:{dataset.path.resolve()}"] if dataset.path else names
+    file = dataset.path or dataset.url_file
+    place = str(file.resolve()) if file else dataset.url or dataset.url_env
+    source = [place, dataset.table, dataset.query, dataset.sheet]
+    return [*names, f"source:{json.dumps(source)}"]
 
 
 def _in_debt(books: Books, name: str) -> bool:

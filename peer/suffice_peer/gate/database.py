@@ -2,6 +2,7 @@
 
 import secrets
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -39,6 +40,8 @@ class Database:
 
     def __init__(self, path: Path, witnesses: Sequence[Path]) -> None:
         self._path, self._witnesses = path.absolute(), witnesses
+        # SQLite makes a waiting writer poll, so threads queue here instead.
+        self._turn = threading.Lock()
         try:
             known = {each.read_text().strip() for each in witnesses if each.exists()} - {""}
             if not known:
@@ -57,7 +60,7 @@ class Database:
         for witness in witnesses:
             # Credentials are often mounted read-only. `unwitnessed` tells the owner.
             with suppress(OSError):
-                if not witness.exists():
+                if not witness.exists() or not witness.stat().st_size:
                     witness.write_text(f"{self._id}\n")
 
     @property
@@ -67,7 +70,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Exclusive among writers, on disk when the block ends, and undone if it raises."""
-        with self._begin() as connection:
+        with self._turn, self._begin() as connection:
             if self._identify(connection) != self._id:
                 raise self._lost()
             yield connection

@@ -20,6 +20,7 @@ from suffice_common.errors import (
     Conflict,
     InvalidRequest,
     NotFound,
+    PeerUnavailable,
     RateLimited,
     Refused,
     StoreUnavailable,
@@ -81,7 +82,7 @@ class Gate:
         self._computing = threading.Semaphore(MAX_COMPUTING)
         self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._turns_lock = threading.Lock()
-        self.notes = self._datasets.notes()
+        self.notes = self._datasets.notes
         """For the owner's terminal only: they may describe rows."""
         for witness in self._ledger.database.unwitnessed:
             log.warning(
@@ -130,7 +131,12 @@ class Gate:
             names = ", ".join(self._config.datasets)
             raise NotFound(f'no dataset "{dataset}" is on offer. Use one of: {names}.')
         with _sealed():
-            return self._datasets.current(dataset)
+            snapshot = self._datasets.current(dataset)
+        if snapshot is None:
+            raise PeerUnavailable(
+                f'the peer has new settings for dataset "{dataset}". Its owner must restart it.'
+            )
+        return snapshot
 
     def _offer(self, name: str, snapshot: Published, balance: Balance) -> DatasetOffer:
         dataset = self._config.datasets[name]
@@ -206,8 +212,13 @@ class Gate:
                 cost = paid.noise.cost if paid.noise else Cost()
                 size = math.prod(query.shape)
                 books.charge(entry.id, Charge(request.number, digest, query.kind, size, cost))
-        with self._computing, _sealed():
-            answer = encode_answer(paid.release())
+        try:
+            with self._computing, _sealed():
+                answer = encode_answer(paid.release())
+        except SufficeError:
+            # Publishing deletes the old snapshot, even from under a query.
+            policy.check_snapshot(entry.dataset, paid.snapshot.id, self._snapshot(entry.dataset).id)
+            raise
         with self._ledger.books() as books:
             return books.store(request, answer)
 

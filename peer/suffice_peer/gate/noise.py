@@ -1,4 +1,4 @@
-"""Discrete Gaussian noise, drawn by OpenDP from the operating system's randomness.
+"""Discrete Gaussian noise, drawn by OpenDP, which takes no seed.
 
 Noise of scale s on integers that one person can move by an L2 distance d is (d^2 / 2 s^2)-zCDP.
 Sums and level counts get the same scale, so they are one vector and one charge. The guarantee
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from opendp.core import measurement_map
 from opendp.domains import atom_domain, map_domain, vector_domain
 from opendp.measurements import make_gaussian, make_gaussian_threshold
 from opendp.metrics import absolute_distance, l02inf_distance, l2_distance
@@ -77,7 +78,7 @@ def calibrate(query: Query, rows_per_person: int, cost: Cost) -> Noise:
             f"a rho of {cost.rho:.3g} is too small for this query: its noise would not fit in "
             "64 bits. Spend more on it."
         )
-    if _gaussian(scale).map(distance * (1 + 1e-14)) > cost.rho:
+    if measurement_map(_gaussian(scale), distance * (1 + 1e-14)) > cost.rho:
         raise RuntimeError("OpenDP prices the noise above its charge")
     keys = level_columns(query) * rows_per_person
     return Noise(cost, scale, _threshold(scale, keys, rows_per_person, cost.delta) if keys else 0)
@@ -90,7 +91,8 @@ def _threshold(scale: float, keys: int, rows: int, delta: float) -> int:
     than the continuous one (Canonne, Kamath and Steinke 2020).
     """
     exceeded = rows + math.ceil(-scale * NormalDist().inv_cdf(delta / keys) * (1 + 1e-3))
-    _, priced = _thresholded(scale, exceeded).map((keys, math.sqrt(keys) * rows, float(rows)))
+    distance = keys, math.sqrt(keys) * rows, float(rows)
+    _, priced = measurement_map(_thresholded(scale, exceeded), distance)
     # OpenDP's map works on 1 - delta, so it resolves no less than 2^-52 for each key.
     if priced > delta + keys * 2.0**-52:
         raise RuntimeError("OpenDP prices the threshold above its charge")

@@ -38,11 +38,7 @@ def check_plan(plan: Admit, peer: str, offer: DatasetOffer) -> None:
     """Checked at admission and again for each query, since the owner may change the config."""
     if peer not in plan.study.peers:
         raise Refused(f'the study does not list "{peer}". Add it to "peers".')
-    if plan.snapshot != offer.snapshot:
-        raise SnapshotChanged(
-            f'dataset "{offer.name}" has been published anew since the study was planned. '
-            "Start the study again."
-        )
+    check_snapshot(offer.name, plan.snapshot, offer.snapshot)
     if unknown := _first_outside(plan.columns, offer.columns):
         raise UnknownColumn(
             f'dataset "{offer.name}" has no column "{unknown}" on offer.'
@@ -52,6 +48,14 @@ def check_plan(plan: Admit, peer: str, offer: DatasetOffer) -> None:
         raise Refused(
             f'dataset "{offer.name}" gives no sums without noise. Remove "exact" from the study, '
             'or ask the owner to set "allow_exact".'
+        )
+
+
+def check_snapshot(dataset: str, pinned: str, current: str) -> None:
+    if pinned != current:
+        raise SnapshotChanged(
+            f'dataset "{dataset}" has been published anew since the study was planned. '
+            "Start the study again."
         )
 
 
