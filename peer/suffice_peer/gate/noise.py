@@ -6,6 +6,8 @@ would fail if `queries.sensitivity` were too low; nothing in a request can chang
 """
 
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -25,7 +27,7 @@ from suffice_peer.engine import Sums
 from suffice_peer.gate.queries import level_columns, sensitivity
 
 MAX_SCALE = 2.0**52  # leaves a thousand standard deviations between any sum and the end of int64
-_SLICE = 1 << 16  # OpenDP returns Python integers, which take five times the room of an array
+_SLICE = 2_048  # values for a thread at a time: some 40 ms of drawing
 # The engine leaves out levels below SMALLEST_GROUP. Counting from there, a level that one row
 # brings in starts at 1, as the thresholded mechanism requires.
 _OFFSET = SMALLEST_GROUP - 1
@@ -51,9 +53,15 @@ class Noise:
         )
 
     def _perturb(self, values: Integers) -> Integers:
+        """Each cell's draw is independent, so slices can be drawn on all cores at once."""
         noisy, gaussian = values.astype(np.int64, order="C").ravel(), _gaussian(self.scale)
-        for start in range(0, noisy.size, _SLICE):
+
+        def draw(start: int) -> None:
             noisy[start : start + _SLICE] = gaussian(noisy[start : start + _SLICE])
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            # Reading the results raises a failed draw, whose slice would still hold true sums.
+            list(threads.map(draw, range(0, noisy.size, _SLICE)))
         return noisy.reshape(values.shape)
 
     def _select(self, levels: tuple[dict[str, int], ...]) -> tuple[dict[str, int], ...]:
