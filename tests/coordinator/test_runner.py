@@ -1,8 +1,10 @@
 """Real peers, behind links that lose, hold up or alter what passes."""
 
 import dataclasses
+import sqlite3
 import threading
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -12,6 +14,7 @@ from suffice_common.queries import Query
 from suffice_common.study import Refit, Study
 from suffice_common.wire.codec import decode_answer, decode_request, encode_answer
 from suffice_coordinator.links.link import Link
+from suffice_coordinator.runner import scheduler
 from suffice_coordinator.runner.conversation import answered
 from suffice_coordinator.status import State
 from suffice_peer.admin import approve
@@ -86,6 +89,29 @@ def test_a_restart_replays_the_store_and_repeats_only_what_was_unanswered(runnin
     assert running.finish(study_id).state is State.SUCCEEDED
     assert {e.answer is None for e in stored} == {True, False}
     assert [(e.peer, e.request) in sent for e in stored] == [e.answer is None for e in stored]
+    assert_charged_for_stored_releases(running, study_id, before)
+
+
+def test_a_failing_database_pauses_a_study_and_loses_no_release(running, monkeypatch):
+    before, broken = running.remaining(), threading.Event()
+
+    def execute(statement):
+        with closing(sqlite3.connect(running.folder / "db", timeout=WAIT)) as connection:
+            connection.execute(statement)
+
+    def break_it_once(peer, request, send):
+        if (peer, query_number(request)) == ("bank", 1) and not broken.is_set():
+            execute("ALTER TABLE exchanges RENAME TO away")
+            broken.set()
+        return send()
+
+    monkeypatch.setattr(scheduler, "SWEEP_SECONDS", 0.05)
+    restart(running, break_it_once)
+    study_id = running.service.create(ORDINARY).id
+    assert broken.wait(WAIT)
+    assert running.service.study(study_id, 0.3).state is State.RUNNING
+    execute("ALTER TABLE away RENAME TO exchanges")
+    assert running.finish(study_id).state is State.SUCCEEDED
     assert_charged_for_stored_releases(running, study_id, before)
 
 

@@ -16,7 +16,8 @@ from suffice_common.tls import Authority
 from suffice_peer.config import DatasetConfig, PeerConfig
 
 DATASET = "data"
-_PEER_MODULES = "suffice_common.tables.reader", "suffice_peer.serve"
+# The last two are those that a peer, and NumPy, import only when they first need them.
+_PEER_MODULES = "suffice_peer.serve", "suffice_peer.sources.publishing", "numpy.ma"
 
 
 def set_up(job: Job, folder: Path) -> dict[str, PeerConfig]:
