@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from suffice.cli import coordinator, peer, predict, simulate
+from suffice.cli import coordinator, inspect, peer, predict, simulate
 from suffice_common.errors import SufficeError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 app.add_typer(simulate.app)
 app.add_typer(predict.app)
+peer.app.add_typer(inspect.app)
 app.add_typer(peer.app, name="peer")
 app.add_typer(coordinator.app, name="coordinator")
 

@@ -109,13 +109,14 @@ def _parse(series: pl.Series, settings: ColumnSettings) -> Column:
 
 
 def _parse_text(text: pl.Series, settings: ColumnSettings) -> Column:
-    probe = text.drop_nulls().head(_PROBE)
+    probe = (text.drop_nulls() if text.has_nulls() else text).head(_PROBE)
     if probe.cast(pl.Float64, strict=False).null_count() * 2 > len(probe):
         return _parse_distinct(text, settings)
     plain = plain_numbers(text, settings)
     numbers = plain.values
     votes, doubts = _evidence([plain], None)
-    rest = np.flatnonzero(np.isnan(numbers) & text.is_not_null().to_numpy())
+    unread = np.isnan(numbers)
+    rest = np.flatnonzero(unread & text.is_not_null().to_numpy() if text.has_nulls() else unread)
     bad = np.zeros(len(text), dtype=np.bool_)
     if not len(rest):
         return Column(_cells(len(text), numbers), bad, votes, doubts)
@@ -195,7 +196,7 @@ def _copy(
             array[target] = held[source]
 
 
-def take(cells: Cells, rows: Integers | Mask) -> Cells:
+def take(cells: Cells, rows: Integers | Mask | slice) -> Cells:
     """Some of the rows, with no text left that only the others held."""
     numbers, days = (None if v is None else v[rows] for v in (cells.numbers, cells.days))
     count = len(np.arange(cells.rows)[rows])
@@ -215,7 +216,7 @@ def _substitute(cells: Cells, choice: Integers, values: Sequence[str]) -> Cells:
     _copy(new, choice[rows], rows, numbers, days, codes)
     codes[rows] += np.where(codes[rows] >= 0, len(cells.texts), 0)
     changed = Cells(cells.rows, numbers, days, codes, [*cells.texts, *new.texts])
-    return take(changed, np.arange(cells.rows))
+    return take(changed, slice(None))
 
 
 def _of_kind(cells: Cells, settings: ColumnSettings) -> tuple[Cells, Mask]:
@@ -227,5 +228,5 @@ def _of_kind(cells: Cells, settings: ColumnSettings) -> tuple[Cells, Mask]:
         days[serial] = numeric_dates(numbers[serial])
     (numbers if settings.kind == "date" else days)[free] = np.nan
     codes[free] = -1
-    kept = take(Cells(cells.rows, numbers, days, codes, cells.texts), np.arange(cells.rows))
+    kept = take(Cells(cells.rows, numbers, days, codes, cells.texts), slice(None))
     return kept, kept.missing() & ~cells.missing()

@@ -65,8 +65,8 @@ def written_dates(text: pl.Series, settings: ColumnSettings) -> Parsed:
 def distinct(text: pl.Series) -> tuple[Integers, pl.Series]:
     """A code for each cell, and the text of each code. A null is the empty text."""
     categories = pl.Categories.random()
-    coded = text.fill_null("").cast(pl.Categorical(categories))
-    return coded.to_physical().to_numpy(), categories.to_series().fill_null("")
+    coded = (text.fill_null("") if text.has_nulls() else text).cast(pl.Categorical(categories))
+    return coded.to_physical().to_numpy(), categories.to_series()
 
 
 def within_calendar(days: Vector) -> Vector:

@@ -18,13 +18,14 @@ import polars as pl
 from suffice_common.arrays import Integers
 from suffice_common.errors import LimitExceeded, UnreadableTable
 from suffice_common.tables.layout import SAMPLE, Record, body, find_layout, usual_width
-from suffice_common.tables.raw import MAX_CELL, RawBatch, RawTable, batch_rows, quote
+from suffice_common.tables.raw import MAX_CELL, RawBatch, RawTable, batch_rows, joined, quote
 from suffice_common.tables.settings import DecimalMark, Reading
 from suffice_common.tables.streams import Text, open_text
 
 _SEPARATORS = "\t;|,"  # the comma loses ties, as it is the likeliest to stand inside a cell
 _HEAD = 2_000_000  # characters that are enough to find the header
-_BLOCK = 24_000_000  # characters to hold at once
+_BLOCK = 2_000_000  # characters to split at once: its copies then stay in the processor's cache
+_BLOCK_PER_COLUMN = 2_000  # polars has a fixed cost for each column of a block
 _MOST_FOOTNOTES = 100
 
 
@@ -42,15 +43,14 @@ def open_delimited(path: Path, reading: Reading) -> RawTable:
         head[0], separator = "\n", separator or hint[1]
     separator = separator or max(_SEPARATORS, key=lambda s: _fit(origin, head, s))
     layout = find_layout(origin, "line", _sample(origin, head, separator), reading)
-    line_length = sum(map(len, head)) // len(head) + 1
-    block = min(_BLOCK, batch_rows(len(layout.names)) * line_length)
+    block = max(_BLOCK, _BLOCK_PER_COLUMN * len(layout.names))
 
     def batches() -> Iterator[RawBatch]:
         with open_text(path, reading.encoding) as text:
             for _ in range(layout.data_line - 1):
                 text.lines()
             splitter = _Splitter(table, text, separator, reading.pad_rows, layout.data_line)
-            yield from body(table, splitter.batches(block))
+            yield from body(table, joined(splitter.batches(block)))
 
     # Semicolons are there because the comma may be a decimal mark.
     usual: DecimalMark | None = None if separator == ";" else "."
@@ -63,7 +63,7 @@ def _head(text: Text, most: int) -> list[str]:
     size = held = 0
     while held < most and (size < _HEAD or len(lines) < 3) and (line := text.lines()):
         lines.append(line)
-        size += len(line)
+        size += max(len(line), 100)  # so that a flood of empty lines ends it too
         held += not line.isspace()
     return lines
 
@@ -120,6 +120,9 @@ class _Splitter:
 
     def batches(self, characters: int) -> Iterator[RawBatch]:
         while block := self.text.lines(characters):
+            if block.isspace():
+                self.line += block.count("\n")
+                continue
             if '"' in block:
                 block = self._finish_cell(block)
             batch = None if self.footnotes else self._regular(block)
@@ -170,17 +173,10 @@ class _Splitter:
     def _irregular(self, block: str) -> Iterator[RawBatch]:
         records = self._full_rows(self._records(block))
         # Python's strings take several times the memory of polars'.
-        step = batch_rows(len(self.schema)) // 8
-        parts = []
-        while some := list(islice(records, step)):
+        while some := list(islice(records, batch_rows(len(self.schema)) // 8)):
             columns = zip(*(record.cells for record in some), strict=True)
             frame = pl.DataFrame(dict(zip(self.schema, columns, strict=True)), schema=self.schema)
-            parts.append(RawBatch(frame, np.array([record.line for record in some])))
-            if len(parts) == 9:
-                yield sum(parts[1:], parts[0])
-                parts = []
-        if parts:
-            yield sum(parts[1:], parts[0])
+            yield RawBatch(frame, np.array([record.line for record in some]))
 
     def _records(self, block: str) -> Iterator[Record]:
         """The rows that begin in this block. The last may go on beyond it."""

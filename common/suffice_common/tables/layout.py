@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cache
+from itertools import compress, pairwise, takewhile
 
 import numpy as np
 import polars as pl
 
 from suffice_common.cells import fold, number_of
 from suffice_common.errors import UnreadableTable
-from suffice_common.tables.raw import RawBatch, RawTable, check_width, quote
+from suffice_common.tables.raw import RawBatch, RawTable, check_width, concat, quote
 from suffice_common.tables.settings import Reading
 
 SAMPLE = 200  # rows that show what the columns hold
@@ -43,8 +44,9 @@ class _Sample:
     def __init__(self, records: Sequence[Record]) -> None:
         self.records = records
         self.width = usual_width(records)
+        folded = cache(fold)
         self.rows = [
-            [*map(fold, r.cells[: self.width]), *[""] * (self.width - len(r.cells))]
+            [*map(folded, r.cells[: self.width]), *[""] * (self.width - len(r.cells))]
             for r in records
         ]
         self.counts = [Counter(column) for column in zip(*self.rows, strict=True)]
@@ -67,10 +69,18 @@ class _Sample:
 
     def ordinary(self, at: int) -> int:
         """How many cells of a row are like the others in their column."""
+        # A second header may repeat a name of the first.
+        above = self.rows[at - 1] if at and not self.is_complete(at - 1) else [""] * self.width
+        columns = zip(self.rows[at], above, self.counts, self.numeric, strict=True)
         return sum(
-            bool(cell and (counts[cell] > 1 or (numeric and _VALUE.fullmatch(cell))))
-            for cell, counts, numeric in zip(self.rows[at], self.counts, self.numeric, strict=True)
+            bool(cell and (counts[cell] > 1 + (cell == up) or (numeric and _VALUE.fullmatch(cell))))
+            for cell, up, counts, numeric in columns
         )
+
+    def is_complete(self, at: int) -> bool:
+        """Whether a row has a value in every column of numbers or dates, as no title has."""
+        cells = compress(self.rows[at], self.numeric)
+        return all(_VALUE.fullmatch(cell) for cell in cells)
 
     def follows_gap(self, at: int) -> bool:
         return at > 0 and self.records[at].line > self.records[at - 1].last_line + 1
@@ -141,11 +151,9 @@ def _is_index(sample: _Sample, at: int) -> bool:
 
 def _header(origin: str, unit: str, sample: _Sample, first: int, reading: Reading) -> int:
     """The row that names the most columns: the first full one, or a later one of words."""
-    rivals = [
-        at
-        for at in range(first + 1, min(len(sample.rows) - 1, _PREAMBLE))
-        if sample.words(at) and not sample.ordinary(at)
-    ]
+    later = range(first + 1, min(len(sample.rows) - 1, _PREAMBLE))
+    above_data = takewhile(lambda at: not sample.is_complete(at), later)
+    rivals = [at for at in above_data if sample.words(at) and not sample.ordinary(at)]
     best = max([first, *rivals], key=lambda at: (sample.distinct(at), sample.follows_gap(at)))
     line = sample.records[best].line
     if not sample.words(best) and _is_data(sample, best):
@@ -187,7 +195,7 @@ def body(table: RawTable, batches: Iterable[RawBatch]) -> Iterator[RawBatch]:
         if held is not None:
             if len(held) > _FOOT:
                 yield held[:-_FOOT]
-            batch = held[-_FOOT:] + batch
+            batch = concat([held[-_FOOT:], batch])
         held = batch
     if held is not None:
         yield _without_foot(table, held)

@@ -44,7 +44,7 @@ def _pattern(fraction: str, group: str, *, codes: bool) -> str:
 def matches(text: pl.Series, pattern: str, among: Mask | None = None) -> Mask:
     """The cells that contain a pattern. `among` spares the work for all others."""
     if among is None:
-        return text.str.contains(pattern).fill_null(False).to_numpy(writable=True)
+        return np.equal(text.str.contains(pattern).cast(pl.UInt8).to_numpy(), 1)
     found = among.copy()
     if among.any():
         found[among] = matches(text.filter(among), pattern)
@@ -54,11 +54,16 @@ def matches(text: pl.Series, pattern: str, among: Mask | None = None) -> Mask:
 def plain_numbers(text: pl.Series, settings: ColumnSettings) -> Parsed:
     """The quick way to what `written_numbers` gives, for cells such as -12.5. The rest are NaN."""
     values = text.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    length = text.str.len_bytes().fill_null(0).to_numpy()
+    length = text.str.len_bytes().to_numpy()
     size = np.abs(values)
-    signed_or_zero = (text < "1").fill_null(False).to_numpy() & (length > 1)
-    leave = ~(size < EXACT_BELOW) | matches(text, "^[+-]?0[0-9]", signed_or_zero)
-    doubtful = matches(text, r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$", (length > 4) & (size < 1000))
+    # Cheap tests leave few cells to the patterns. Before "1" come zero, the signs and the point.
+    low = (text < "1").cast(pl.UInt8).to_numpy() == 1
+    codes = matches(text, "^[+-]?(?:0[0-9]|[0-9]{16})", (low & (length > 1)) | (length > 18))
+    leave = codes | ~(size < EXACT_BELOW)
+    long = (length > 4) & (size < 1000)
+    if long.any():
+        long &= length - low - (size >= 10) - (size >= 100) == 5
+    doubtful = matches(text, r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$", long)
     if settings.decimal == ",":
         leave |= doubtful
     values[leave] = np.nan

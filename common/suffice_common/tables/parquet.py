@@ -36,7 +36,7 @@ def open_parquet(path: Path) -> RawTable:
                 raise damaged(part, error) from error
 
     def batches() -> Iterator[RawBatch]:
-        return numbered(joined(frames(), size))
+        return joined(numbered(frames()))
 
     return RawTable(str(path), names, batches)
 

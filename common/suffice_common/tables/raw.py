@@ -16,9 +16,10 @@ from suffice_common.tables.settings import DecimalMark
 MAX_WIDTH = 2 * MAX_COLUMNS  # a table may hold more columns than a study can use
 MAX_CELL = 131_072  # characters: the csv module's own limit, and four times Excel's
 MAX_EXPANSION = 200  # real tables compress 3 to 30 times
-ALWAYS_EXPANDED = 100_000_000  # bytes that cost little to read, however small the archive
+ALWAYS_EXPANDED = 30_000_000  # bytes that cost little to read, however small the archive
 _BATCH_ROWS = 200_000
-_BATCH_CELLS = 6_000_000  # about 100 MB as text
+_BATCH_CELLS = 6_000_000  # about 100 MB as short texts
+_BATCH_BYTES = 40_000_000  # for tables with long texts
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,6 @@ class RawBatch:
 
     def __getitem__(self, rows: slice) -> Self:
         return type(self)(self.frame[rows], self.lines[rows])
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(self.frame.vstack(other.frame), np.concatenate([self.lines, other.lines]))
 
     def without(self, rows: Mask) -> Self:
         return type(self)(self.frame.filter(~rows), self.lines[~rows]) if rows.any() else self
@@ -100,18 +98,25 @@ def batch_rows(width: int) -> int:
     return min(_BATCH_ROWS, _BATCH_CELLS // max(width, 1))
 
 
-def joined(frames: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
-    """Many small frames as a few batches, since every batch has a fixed cost."""
-    held: list[pl.DataFrame] = []
-    rows = 0
-    for frame in frames:
-        if held and (rows + frame.height > size or frame.schema != held[0].schema):
-            yield pl.concat(held)
-            held, rows = [], 0
-        held.append(frame)
-        rows += frame.height
+def joined(parts: Iterable[RawBatch]) -> Iterator[RawBatch]:
+    """Small parts as batches of about `batch_rows`, since every batch has a fixed cost."""
+    held: list[RawBatch] = []
+    rows = size = 0
+    for part in parts:
+        full = rows + len(part) > batch_rows(part.frame.width) or size > _BATCH_BYTES
+        if held and (full or part.frame.dtypes != held[0].frame.dtypes):
+            yield concat(held)
+            held, rows, size = [], 0, 0
+        held.append(part)
+        rows += len(part)
+        size += int(part.frame.estimated_size())
     if held:
-        yield pl.concat(held)
+        yield concat(held)
+
+
+def concat(parts: Sequence[RawBatch]) -> RawBatch:
+    frame = pl.concat([part.frame for part in parts], rechunk=False)
+    return RawBatch(frame, np.concatenate([part.lines for part in parts]))
 
 
 def numbered(frames: Iterable[pl.DataFrame], first: int = 1) -> Iterator[RawBatch]:

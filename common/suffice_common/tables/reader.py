@@ -38,19 +38,24 @@ class Table:
         self.raw = raw
         self.votes = Votes(raw.usual_decimal)
         self._surveyed = False
-        self._settled: dict[tuple[str, str], str] = {}
-        """By column and setting, where the cell is that made it matter."""
+        self._mattered: dict[tuple[str, str], str] = {}
+        """By column and setting, where the first cell is whose value depended on it."""
+        self._settled: set[tuple[str, str]] = set()
+        self._final: set[tuple[str, str]] = set()
+        """What the owner set for one column, which no cell overrules."""
         self._places: dict[str, list[int]] = {}
         self._settings: dict[str, ColumnSettings] = {}
         self.names: list[str] = []
         own = {fold(name): settings for name, settings in reading.column.items()}
         for place, written in enumerate(raw.names):
-            settings = reading.inherit(own.get(fold(written), ColumnSettings()))
+            given = own.get(fold(written), ColumnSettings())
+            settings = reading.inherit(given)
             if name := settings.rename or " ".join(written.split()):
                 if fold(name) not in self._places:
                     self.names.append(name)
                 self._places.setdefault(fold(name), []).append(place)
                 self._settings[fold(name)] = settings
+                self._final |= {(fold(name), s) for s in CHOICES if getattr(given, s)}
 
     def settings(self, name: str) -> ColumnSettings:
         """What the owner set for a column, and what has been settled since."""
@@ -99,7 +104,7 @@ class Table:
                 if self._settle(raw, key, column, keys):
                     columns[key] = self._read(raw, key)
             yield Batch(raw, columns)
-        self._confirm(keys)
+        self._confirm()
 
     def _read(self, raw: RawBatch, key: str) -> Column:
         series = raw.frame.to_series(self._places[key][0])
@@ -122,15 +127,15 @@ class Table:
         """Fixes the settings that the column turns out to need. True if it must be read again."""
         again = False
         for setting, row in column.doubts.items():
+            where = self._mattered.setdefault((key, setting), self._where(raw, key, row))
             if getattr(self._settings[key], setting) is not None:
                 continue
             if setting in CHOICES and self.votes.of_column(key, setting) is None:
                 self._survey(keys)
-            where = self._where(raw, key, row)
             if (choice := self.votes.of_column(key, setting)) is None:
                 raise _ambiguous(where, setting)
             self._settings[key] = self._settings[key].model_copy(update={setting: choice})
-            self._settled[key, setting] = where
+            self._settled.add((key, setting))
             again |= choice != CHOICES[setting][0]
         return again
 
@@ -142,20 +147,19 @@ class Table:
                 for key in keys:
                     self.votes.columns[key] += self._read(raw, key).votes
 
-    def _confirm(self, keys: Sequence[str]) -> None:
-        """Refuses a table whose later rows undo what its first rows settled."""
-        for (key, setting), where in self._settled.items():
-            if self.votes.of_column(key, setting) != getattr(self._settings[key], setting):
+    def _confirm(self) -> None:
+        """Refuses a table whose cells, now all counted, go against how they were read."""
+        for (key, setting), where in self._mattered.items():
+            used, shown = getattr(self._settings[key], setting), self.votes.of_column(key, setting)
+            if (key, setting) in self._settled and shown != used:
                 raise _ambiguous(where, setting)
-        for key in keys:
-            for setting, choices in CHOICES.items():
-                given, votes = getattr(self._settings[key], setting), self.votes.columns[key]
-                shown = max(choices, key=votes.__getitem__)
-                if given and votes[shown] > votes[given]:
-                    self.raw.note(
-                        f'{setting} is set to "{given}", but column {quote(key)} has '
-                        f'{votes[shown]:,} cells that only "{shown}" can read. Check the setting.'
-                    )
+            own = self.votes.columns[key]
+            open_to_doubt = used in CHOICES.get(setting, ()) and (key, setting) not in self._final
+            if shown and open_to_doubt and own[shown] > own[used]:
+                raise UnreadableTable(
+                    f'{where} was read with {setting} "{used}", but {own[shown]:,} other cells of '
+                    f'the column need "{shown}". Change {setting}, or set it for this column alone.'
+                )
 
     def _where(self, raw: RawBatch, key: str, row: int) -> str:
         cell = quote(raw.frame[row, self._places[key][0]])

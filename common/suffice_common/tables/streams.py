@@ -7,7 +7,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -20,9 +20,9 @@ MAX_LINE = 16_000_000  # characters; 10,000 columns of long numbers take a sixti
 class Text:
     """Whole lines, each ending in a line feed whatever ended it in the file."""
 
-    def __init__(self, path: Path, stream: IO[str]) -> None:
-        self._path, self._stream = path, stream
-        self._size, self._read = path.stat().st_size, 0
+    def __init__(self, path: Path, file: IO[bytes], stream: IO[str]) -> None:
+        self._path, self._file, self._stream = path, file, stream
+        self._read = 0
 
     def lines(self, characters: int = 0) -> str:
         """At least one line, and as many as it takes to pass `characters`. Empty at the end."""
@@ -34,15 +34,15 @@ class Text:
             )
         text = start + rest if self._read else (start + rest).removeprefix("\ufeff")
         self._read += len(text)
-        check_expansion(str(self._path), self._size, self._read)
+        check_expansion(str(self._path), self._file.tell(), self._read)
         return text if not text or text.endswith("\n") else text + "\n"
 
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[Text]:
     try:
-        with ExitStack() as stack:
-            yield Text(path, io.TextIOWrapper(stack.enter_context(_bytes(path, stack)), encoding))
+        with path.open("rb") as file, io.TextIOWrapper(_unpacked(path, file), encoding) as stream:
+            yield Text(path, file, stream)
     except UnicodeError as error:
         raise UnreadableTable(
             f"{path} is not {encoding} text. Save it as UTF-8, or set encoding, for example to "
@@ -59,17 +59,17 @@ def damaged(path: Path, error: Exception) -> UnreadableTable:
     )
 
 
-def _bytes(path: Path, stack: ExitStack) -> IO[bytes] | gzip.GzipFile:
+def _unpacked(path: Path, file: IO[bytes]) -> IO[bytes] | gzip.GzipFile:
     match path.suffix.lower():
         case ".gz":
-            return gzip.open(path)
+            return gzip.open(file)
         case ".bz2":
-            return bz2.open(path)
+            return bz2.open(file)
         case ".xz":
-            return lzma.open(path)
+            return lzma.open(file)
         case ".zip":
-            return _only_member(path, stack.enter_context(zipfile.ZipFile(path)))
-    return path.open("rb")
+            return _only_member(path, zipfile.ZipFile(file))
+    return file
 
 
 def _only_member(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:

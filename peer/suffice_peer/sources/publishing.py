@@ -9,13 +9,12 @@ from suffice_common.arrays import Mask
 from suffice_common.cells import fold
 from suffice_common.encoding import Declaration
 from suffice_common.tables.columns import declaration_of, take
-from suffice_common.tables.reader import listing
 from suffice_peer.sources import fingerprints
 from suffice_peer.sources.chunk_file import StoredChunk, write_chunk
 from suffice_peer.sources.config import SourceConfig
 from suffice_peer.sources.people import RowCap
 from suffice_peer.sources.source import no_rows, offered, open_source
-from suffice_peer.sources.survey import Survey, repeating_ids
+from suffice_peer.sources.survey import Survey, repeating_ids, repeating_note
 
 
 @dataclass(frozen=True)
@@ -59,13 +58,6 @@ def write_chunks(config: SourceConfig, folder: Path) -> Written:
             )
     notes = [f"{table.raw.origin}: {note}" for note in (*notes, *table.raw.notes, *survey.notes())]
     return Written({name: declaration_of(table.settings(name)) for name in names}, sizes, notes)
-
-
-def repeating_note(suspects: list[str]) -> str:
-    return (
-        f"{listing(suspects)} looks like an ID that repeats. If it tells whose row it is, name it "
-        'as "person": otherwise each row is protected, but not a person with several.'
-    )
 
 
 def _keep(chunks: list[StoredChunk], kept: Mask) -> dict[str, int]:

@@ -22,7 +22,7 @@ def open_source(config: SourceConfig) -> Table:
         if fold(name) not in known:
             raise UnknownColumn(
                 f"the config has settings for {quote(name)}, but {table.raw.origin} has no such "
-                f"column (it has: {listing(written)}).{suggest(name, written)} "
+                f"column (it has: {listing(written)}).{suggest(fold(name), known)} "
                 "Use the name that the source uses."
             )
     return table

@@ -34,7 +34,7 @@ def open_sql(config: SourceConfig) -> RawTable:
                 yield pl.DataFrame({str(n): _series(cells) for n, cells in enumerate(columns)})
 
     def batches() -> Iterator[RawBatch]:
-        return numbered(joined(frames(), size))
+        return joined(numbered(frames()))
 
     return RawTable(origin, names, batches)
 

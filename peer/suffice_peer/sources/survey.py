@@ -12,20 +12,23 @@ from suffice_common.arrays import Mask
 from suffice_common.cells import fold
 from suffice_common.tables.columns import Column, readable
 from suffice_common.tables.raw import RawBatch, quote
-from suffice_common.tables.reader import Batch, Table
+from suffice_common.tables.reader import Batch, Table, listing
 
 _EXAMPLES = 5
 _MOST_NOTES = 20  # on bad cells; `suffice peer check` lists every column
 _ID_WORD = re.compile(r"\b(id|ids|uid|uuid|guid|key|identifier|ssn|nino|mrn|iban|passport)\b")
-_ID_SUFFIX = re.compile(
-    r"\b(customer|cust|client|patient|person|member|user|account|employee|student|subject|policy)"
+_PERSON = re.compile(
+    r"^(customer|cust|client|patient|person|member|user|account|employee|student|subject|policy)"
     r" ?(id|no|nr|nbr|num|number|code|ref)?$"
 )
 _CONTACT = re.compile(
     r"^((first|last|full|given|family|middle|customer|client|patient|user) ?|sur|fore)?name$"
-    r"|\b(e ?mail|(tele)?phone|mobile|street|address)( address| number| no)?$"
+    r"|^(\w+ )?(e ?mail|(tele)?phone|mobile|street|address)( address| number| no)?$"
 )
-_CODE = r"^[\w-]*\d[\w-]*$|^\S+@\S+$"
+_CODE = re.compile(
+    r"(?!-?\d+[eE]-?\d+$|\d\d?-[A-Za-z]{3}-\d+$)"  # not a number or a date
+    r"(?=.*\d)(?=.*[A-Za-z]|0\d{4})[\w-]+|[^\s@]+@\S+"
+)
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Tally:
                 self.examples.append(f"{quote(raw.frame[row, place])} ({unit} {raw.lines[row]})")
 
     def __str__(self) -> str:
-        return ", ".join(self.examples) + (", ..." if self.count > len(self.examples) else "")
+        return ", ".join(self.examples) + (" and more" if self.count > len(self.examples) else "")
 
 
 @dataclass
@@ -115,19 +118,23 @@ def _words(name: str) -> str:
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name))
 
 
+def names_a_person(name: str) -> bool:
+    return bool(_PERSON.search(_words(name)))
+
+
 def _named_as_id(name: str) -> bool:
-    return bool(_ID_WORD.search(words := _words(name)) or _ID_SUFFIX.search(words))
+    return bool(_ID_WORD.search(_words(name))) or names_a_person(name)
 
 
-def _coded(text: pl.Series) -> bool:
-    """Whether the first cells are like C-10423 or e-mail addresses."""
-    first = text.head(50)
-    coded = first.str.contains(_CODE) & first.str.contains("^0[0-9]{4}|[A-Za-z]")
-    return bool(coded.sum() >= 0.9 * len(first) > 0) and not first.str.contains(r"\de-?\d+$").all()
+def _coded(table: Table, raw: RawBatch, name: str) -> bool:
+    """Whether the first cells are like C-10423, 004711 or e-mail addresses."""
+    series = raw.frame.to_series(table.places(name)[0])
+    cells = [cell.strip() for cell in series.head(30) if cell] if series.dtype == pl.String else []
+    return sum(bool(_CODE.fullmatch(cell)) for cell in cells) >= 0.9 * len(cells) > 0
 
 
-def _values(table: Table, raw: RawBatch, name: str, most: int | None = None) -> pl.Series:
-    series = raw.frame.to_series(table.places(name)[0])[:most]
+def _values(table: Table, raw: RawBatch, name: str) -> pl.Series:
+    series = raw.frame.to_series(table.places(name)[0])
     if not readable(series.dtype):
         return pl.Series(dtype=pl.String)
     text = series.cast(pl.String).str.strip_chars()
@@ -138,7 +145,7 @@ def repeating_ids(table: Table, raw: RawBatch) -> list[str]:
     """The columns, offered or not, that may tell that one person has several of these rows."""
     found = []
     for name in table.names:
-        if _named_as_id(name) or _coded(_values(table, raw, name, 200)):
+        if _named_as_id(name) or _coded(table, raw, name):
             values = _values(table, raw, name)
             distinct = values.n_unique()
             # Fewer values are more likely a type or a place; fewer repeats, an accident.
@@ -147,17 +154,28 @@ def repeating_ids(table: Table, raw: RawBatch) -> list[str]:
     return found
 
 
+def repeating_note(suspects: list[str]) -> str:
+    return (
+        f"{listing(suspects)} looks like an ID that repeats. If it tells whose row it is, name it "
+        'as "person": otherwise each row is protected, but not a person with several.'
+    )
+
+
 def reason_to_withhold(table: Table, raw: RawBatch, name: str) -> str | None:
     """Why a column had better not be offered, judging by these rows."""
     if len(table.places(name)) > 1:
-        return "two columns have this name"
+        return "shares its name with another"
     if not readable(raw.frame.dtypes[table.places(name)[0]]):
-        return "not numbers, dates or text"
+        return "is not numbers, dates or text"
     values = _values(table, raw, name)
     share = values.n_unique() / max(len(values), 1)
     numbers = values.cast(pl.Int64, strict=False)
     counts_up = len(values) > 20 and (numbers.diff().drop_nulls() == 1).sum() == len(values) - 1
-    if counts_up or (share > 0.05 and _named_as_id(name)) or (share > 0.3 and _coded(values)):
+    if (
+        counts_up
+        or (share > 0.05 and _named_as_id(name))
+        or (share > 0.3 and _coded(table, raw, name))
+    ):
         return "looks like an identifier"
     if values.n_unique() > 10 and _CONTACT.search(_words(name)):
         return "looks like a name or an address"
