@@ -1,15 +1,17 @@
 """The model file: an additive scorecard with a softmax, stored as versioned JSON."""
 
 import json
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
-from suffice_common.arrays import Matrix, softmax
+from suffice_common.arrays import Matrix, Vector, softmax
 from suffice_common.cells import Rows, fold
 from suffice_common.encoding import Encoding
 from suffice_common.errors import InvalidModel, UnknownColumn
+from suffice_common.evaluation import Evaluation
 from suffice_common.privacy import Spent
 from suffice_common.schema import Document, Name, PeerName, explain
 from suffice_common.study import Study
@@ -41,7 +43,7 @@ class Scorecard(Document):
     """Logits are the intercept plus every term."""
 
     intercept: tuple[float, ...]
-    terms: tuple[Term, ...] = Field(min_length=1)
+    terms: tuple[Term, ...]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -54,13 +56,45 @@ class Scorecard(Document):
     def columns(self) -> list[str]:
         return [term.encoding.name for term in self.terms]
 
+    def logits(self, rows: Rows) -> Matrix:
+        """(rows, classes), or (1, classes) if there are no terms."""
+        return sum((term.logits(rows) for term in self.terms), start=np.array([self.intercept]))
+
     def probabilities(self, rows: Rows) -> Matrix:
-        """(rows, classes)."""
-        first, *rest = self.terms
-        logits = first.logits(rows) + self.intercept
-        for term in rest:
-            logits += term.logits(rows)
-        return softmax(logits)
+        return softmax(self.logits(rows))
+
+
+class PeerCard(Document):
+    """What one peer's columns add to the logits of the shared columns."""
+
+    joint: Scorecard
+    """When every peer takes part."""
+    alone: Scorecard
+    """When no other does."""
+    strength: float = Field(ge=0)
+    """How far `alone` sets the classes apart: the squared gap, in standard deviations."""
+
+
+class Split(Document):
+    """A vertical model, peer by peer. It is `shared` plus every peer's `joint`."""
+
+    shared: Scorecard
+    peers: dict[PeerName, PeerCard]
+    redundancy: float = Field(ge=0)
+    """How much of their evidence peers are taken to have in common."""
+
+    @model_validator(mode="after")
+    def _solvable(self) -> Self:
+        if any(self.redundancy * card.strength >= 1 for card in self.peers.values()):
+            raise ValueError("redundancy x strength must be under 1")
+        return self
+
+
+def evidence_weights(strengths: Sequence[float], redundancy: float) -> Vector:
+    """What to multiply each peer's evidence by before adding. A lone peer's factor is 1."""
+    specific = np.array(strengths) / (1 - redundancy * np.array(strengths))
+    weights: Vector = (1 + redundancy * specific) / (1 + redundancy * specific.sum())
+    return weights
 
 
 class Finding(Document):
@@ -74,10 +108,13 @@ class ModelFile(Scorecard):
     """A trained model with its provenance."""
 
     format: Literal[1] = 1
+    terms: tuple[Term, ...] = Field(min_length=1)
     classes: tuple[Name, ...]
     study: Study
     privacy: dict[PeerName, Spent]
     warnings: tuple[Finding, ...] = ()
+    evaluation: Evaluation = Evaluation()
+    split: Split | None = None
 
     @model_validator(mode="after")
     def _one_intercept_a_class(self) -> Self:

@@ -161,14 +161,16 @@ class Residual(Document):
     model: Linear
     targets: tuple[tuple[Bounded, ...], ...]
     """(labels, outputs). For clean labels these are the class indicators."""
+    curvature: float = Field(default=0, ge=0, le=100)
+    """If positive, as many outputs again weigh the row by this multiple of p (1 - p)."""
 
     @property
     def outputs(self) -> int:
-        return len(self.model.weights)
+        return len(self.model.weights) * (2 if self.curvature else 1)
 
     def check(self, columns: Columns, labels: int) -> None:
         self.model.check(columns)
-        if [len(target) for target in self.targets] != [self.outputs] * labels:
+        if [len(target) for target in self.targets] != [len(self.model.weights)] * labels:
             raise ValueError("there must be a target for each label and output")
 
 

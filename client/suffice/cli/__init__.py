@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from suffice.cli import coordinator, inspect, peer, predict, simulate
+from suffice.cli import coordinator, demo, inspect, peer, predict, simulate
 from suffice_common.errors import SufficeError
 
 app = typer.Typer(
@@ -12,6 +12,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(demo.app)
 app.add_typer(simulate.app)
 app.add_typer(predict.app)
 peer.app.add_typer(inspect.app)

@@ -6,8 +6,9 @@ import numpy as np
 
 from suffice_common.arrays import Integers, Matrix, softmax
 from suffice_common.encoding import GRAIN, Encoding, gram_cells, spans, total_width
-from suffice_common.queries import Blocks, Linear, Moments, Profile, Scores, Step
+from suffice_common.queries import Blocks, Moments, Profile, Scores, Step
 from suffice_peer.engine.selection import Selection
+from suffice_peer.engine.weights import logits, row_weights
 
 WEIGHT_GRAIN = 1 << 16  # steps in a step query's clip
 SLAB = (1 << 24) // GRAIN**2  # rows whose products float32 still adds exactly
@@ -74,19 +75,6 @@ def blocks(query: Blocks, selection: Selection) -> Integers:
     return np.hstack(parts).astype(np.int64).reshape(query.shape)
 
 
-def logits(
-    model: Linear, columns: Sequence[Encoding], positions: Sequence[Integers], rows: int
-) -> Matrix:
-    """(rows, outputs)."""
-    weights = np.array(model.weights).T
-    total = np.tile(weights[0], (rows, 1))
-    for column, span, position in zip(columns, spans(columns, 1), positions, strict=True):
-        (slot, spill), own = column.grid(), weights[span]
-        rise = np.diff(own, axis=0, append=own[-1:])
-        total += (own[slot] + rise[slot] * (spill / GRAIN)[:, None]).take(position, axis=0)
-    return total
-
-
 def clipped(weights: Matrix, clip: float) -> Matrix:
     """Whole numbers in rows no longer than WEIGHT_GRAIN, where `clip` maps to that length."""
     length = np.sqrt(np.einsum("ij,ij->i", weights, weights))
@@ -96,9 +84,7 @@ def clipped(weights: Matrix, clip: float) -> Matrix:
 
 def step(query: Step, selection: Selection) -> Integers:
     positions = [selection.positions(column) for column in query.columns]
-    weighting = query.weighting
-    weights = np.array(weighting.targets).take(selection.labels, axis=0)
-    weights -= softmax(logits(weighting.model, query.columns, positions, selection.rows))
+    weights = row_weights(query.weighting, query.columns, positions, selection)
     outputs = np.ascontiguousarray(clipped(weights, query.clip).T)
     sums = np.empty(query.shape)
     sums[:, 0] = GRAIN * outputs.sum(axis=1)

@@ -1,0 +1,52 @@
+"""How good a model is, as its file reports it. AUC and Brier score run from 0 to 1."""
+
+from suffice_common.schema import Document, Name, PeerName
+
+
+class Estimate(Document):
+    """A figure with a 95% interval that covers both sampling error and privacy noise."""
+
+    value: float
+    low: float
+    high: float
+
+
+class CalibrationBin(Document):
+    predicted: float
+    observed: float
+    rows: float
+
+
+class Measured(Document):
+    """From held-out rows. With more than two classes, each is set against the rest and all pooled."""
+
+    rows: float
+    auc: Estimate
+    brier: Estimate
+    accuracy: Estimate | None = None
+    """Only with more than two classes."""
+    calibration: tuple[CalibrationBin, ...]
+    roc: tuple[tuple[float, float], ...]
+    """Pairs of false and true positive rates."""
+
+
+class Range(Document):
+    """What cannot be measured, because nobody holds a joined row."""
+
+    low: float
+    likely: float
+    high: float
+    assumptions: str
+
+
+class Evaluation(Document):
+    joint: Measured | None = None
+    """The model itself, where peers hold whole rows."""
+    joint_auc: Range | None = None
+    """Where they do not."""
+    peers: dict[PeerName, Measured] = {}
+    """On each labelled peer's rows: the model of the columns that this peer holds."""
+    peer_adds: dict[PeerName, float] = {}
+    """The AUC lost without each peer's own columns, estimated from the moments."""
+    column_adds: dict[Name, float] = {}
+    """Likewise for each column, when the others may make up for it."""

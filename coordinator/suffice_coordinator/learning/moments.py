@@ -1,0 +1,186 @@
+"""From noisy class sums and Gram cells to moments that some real table could have had."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from suffice_common.arrays import Integers, Mask, Matrix, Vector
+from suffice_common.encoding import Encoding, gram_cells, spans, total_width
+
+
+@dataclass(frozen=True)
+class ClassMoments:
+    """First and second moments of one population's encoded rows, as sums over its rows."""
+
+    columns: tuple[Encoding, ...]
+    counts: Vector
+    """(classes,)."""
+    sums: Matrix
+    """(classes, width)."""
+    scatter: Matrix
+    """(width, width): rows times the covariance. Positive semi-definite."""
+    sum_noise: float
+    """The standard deviation of the privacy noise on each of `sums`."""
+    scatter_noise: float
+
+    @property
+    def rows(self) -> float:
+        return float(self.counts.sum())
+
+    @property
+    def priors(self) -> Vector:
+        return self.counts / self.rows
+
+    @property
+    def mean(self) -> Vector:
+        mean: Vector = self.sums.sum(axis=0) / self.rows
+        return mean
+
+    @property
+    def contrasts(self) -> Matrix:
+        """(width, classes): rows times the covariance of each slot with each class."""
+        return (self.sums - np.outer(self.counts, self.mean)).T
+
+    @property
+    def outputs(self) -> slice:
+        """The classes that get a logit: with two classes, only the second."""
+        return slice(1 if len(self.counts) == 2 else 0, None)
+
+    @property
+    def class_means(self) -> Matrix:
+        return self.sums / self.counts[:, None]
+
+    @property
+    def gaps(self) -> Matrix:
+        """(outputs, width): each class's mean less the mean of all other rows."""
+        return ((self.class_means - self.mean) / (1 - self.priors[:, None]))[self.outputs]
+
+    @property
+    def within(self) -> Matrix:
+        """The covariance inside a class, averaged over the classes."""
+        apart = self.class_means - self.mean
+        return (self.scatter - (apart.T * self.counts) @ apart) / self.rows
+
+    def only(self, names: Sequence[str]) -> "ClassMoments":
+        slots = slots_of(self.columns, names)
+        by_name = {column.name: column for column in self.columns}
+        return replace(
+            self,
+            columns=tuple(by_name[name] for name in names),
+            sums=self.sums[:, slots],
+            scatter=self.scatter[np.ix_(slots, slots)],
+        )
+
+
+def slots_of(columns: Sequence[Encoding], names: Sequence[str]) -> Integers:
+    where = {column.name: span for column, span in zip(columns, spans(columns), strict=True)}
+    slots = [slot for name in names for slot in range(where[name].start, where[name].stop)]
+    return np.array(slots, dtype=np.intp)
+
+
+def membership(columns: Sequence[Encoding]) -> Matrix:
+    """(width, columns): 1 where a slot belongs to a column."""
+    return np.repeat(np.eye(len(columns)), [column.width for column in columns], axis=0)
+
+
+def released_cells(panels: Sequence[Sequence[Encoding]]) -> Mask:
+    """Where a moments release's values go in the Gram matrix of all the panels side by side."""
+    width = sum(map(total_width, panels))
+    cells, start = np.zeros((width, width), dtype=np.bool_), 0
+    for panel in panels:
+        span = slice(start, start := start + total_width(panel))
+        cells[span, span] = gram_cells(panel)
+    return cells
+
+
+def best_totals(sums: Matrix, columns: Sequence[Encoding]) -> Vector:
+    """For (groups, 1 + width) sums: each group's total, which every column states once more."""
+    widths = np.array([column.width for column in columns], dtype=np.intp)
+    trust = np.concatenate([[1.0], np.repeat(1 / widths, widths)])
+    totals: Vector = sums @ trust / (1 + (1 / widths).sum())
+    return totals
+
+
+def reconcile(
+    panels: Sequence[Sequence[Encoding]],
+    blocks: Matrix,
+    sum_noise: float,
+    cells: Vector,
+    cell_noise: float,
+) -> ClassMoments:
+    """Moments from `blocks`, (classes, 1 + width) with the count first, and the Gram's `cells`.
+
+    Each column's slots sum to 1, so the releases state the same totals many times over. Averaging
+    those statements removes part of the noise, and what the encoding fixes is then made to hold.
+    """
+    columns = tuple(column for panel in panels for column in panel)
+    member, known = membership(columns), released_cells(panels)
+    widths, owner = member.sum(axis=0), member.argmax(axis=1)
+    gram = np.zeros(known.shape)
+    gram[known] = cells
+    gram += gram.T
+    within = owner[:, None] == owner
+    crossed = (known | known.T) & ~within
+
+    counts = np.maximum(best_totals(blocks, columns), 1e-6)
+    sums, rows = blocks[:, 1:], counts.sum()
+    totals = sums.sum(axis=0)
+    if sum_noise and cell_noise:
+        trust = crossed / (widths[owner] * cell_noise**2)
+        own = 1 / (len(counts) * sum_noise**2)
+        totals = (own * totals + (trust * gram).sum(axis=1)) / (own + trust @ (1 / widths[owner]))
+    totals = _onto_simplex(totals, columns, rows)
+    sums = sums + (totals - sums.sum(axis=0)) / len(counts)
+    # A slot that nobody fills has nothing to say about the classes, and takes no correction.
+    sums *= (filled := totals > 0)
+    sums += ((counts[:, None] - sums @ member) / (filled @ member))[:, owner] * filled
+
+    mean = totals / rows
+    scatter = np.where(crossed, gram - rows * np.outer(mean, mean), 0)
+    if cell_noise:
+        scatter = _shrink(scatter, mean, member, cell_noise)
+    # Noise must not make two neighbouring knots share more mass than rows plausibly could.
+    touching = np.clip(
+        gram * within, 0, np.minimum.outer(totals, totals) / 3 if cell_noise else None
+    )
+    scatter += touching + np.diag(totals - touching.sum(axis=1))
+    scatter -= within * rows * np.outer(mean, mean)
+    if cell_noise:
+        scatter = _nearest_psd(scatter, totals + cell_noise)
+    return ClassMoments(columns, counts, sums, scatter, sum_noise, cell_noise)
+
+
+def _onto_simplex(totals: Vector, columns: Sequence[Encoding], rows: float) -> Vector:
+    """The nearest totals that are not negative and, for each column, sum to `rows`."""
+    fixed = np.empty_like(totals)
+    for span in spans(columns):
+        ordered = np.sort(totals[span])[::-1]
+        excess = ((np.cumsum(ordered) - rows) / np.arange(1, len(ordered) + 1)).max()
+        fixed[span] = totals[span] - excess
+    return np.where(fixed > 1e-9 * rows, fixed, 0)
+
+
+def _shrink(cross: Matrix, mean: Vector, member: Matrix, noise: float) -> Matrix:
+    """Keep of each cell the share that is likely to be signal, and restore the zero margins.
+
+    A cell's signal is taken to grow with the sizes of its two slots, by a factor that is estimated
+    for each pair of columns.
+    """
+    owner = member.argmax(axis=1)
+    size = np.outer(mean, mean)
+    signal = member.T @ (size * (cross**2 - noise**2)) @ member
+    spread = member.T @ size**2 @ member
+    doubt = noise**2 * np.sqrt(2 * spread)
+    expected = size * ((np.maximum(signal, 0) + 0.3 * doubt) / spread)[np.ix_(owner, owner)]
+    expected = np.maximum(expected, cross**2 - 9 * noise**2)
+    cross = cross * expected / (expected + noise**2)
+    cross -= (cross @ member)[:, owner] * mean
+    return cross - mean[:, None] * (member.T @ cross)[owner]
+
+
+def _nearest_psd(scatter: Matrix, sizes: Vector) -> Matrix:
+    scale = np.sqrt(np.outer(sizes, sizes))
+    values, vectors = np.linalg.eigh(scatter / scale)
+    clipped: Matrix = (vectors * np.maximum(values, 0)) @ vectors.T * scale
+    return clipped

@@ -1,0 +1,110 @@
+"""The first, cheap round: how many rows each peer has, and which classes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from suffice_common.cells import MISSING, level_key, number_of
+from suffice_common.encoding import Encoding
+from suffice_common.errors import InvalidStudy, TooLittleSignal
+from suffice_common.model import Finding
+from suffice_common.privacy import SMALLEST_GROUP
+from suffice_common.protocol import Release
+from suffice_common.queries import Blocks, Profile, Query
+from suffice_common.study import MAX_CLASSES
+from suffice_coordinator.methods.agreement import check_classes
+from suffice_coordinator.methods.budget import Budget
+from suffice_coordinator.methods.plan import Plan
+from suffice_coordinator.methods.rounds import Method, Round
+
+COUNT_SHARE = 0.004
+NAME_SHARES = (0.012, 0.1)  # the second try is only for rows that the first left unexplained
+
+
+@dataclass(frozen=True)
+class Census:
+    rows: Mapping[str, float]
+    label: Encoding
+    findings: tuple[Finding, ...] = ()
+
+
+def take_census(plan: Plan, budget: Budget) -> Method[Census]:
+    asks: list[tuple[str, Query]] = [
+        (part.name, Blocks(rho=budget.take(part, COUNT_SHARE))) for part in plan.parts
+    ]
+    counted = yield Round("counting rows", asks)
+    totals = {part.name: release for part, release in zip(plan.parts, counted, strict=True)}
+    rows = {name: max(float(release.values.sum()), 1.0) for name, release in totals.items()}
+    label = plan.study.label
+    if classes := plan.study.classes or plan.declarations[label].levels:
+        return Census(rows, Encoding(name=label, levels=merge_levels(dict.fromkeys(classes, 1))))
+
+    found: dict[str, Release] = {}
+    unexplained = plan.labelled
+    for share in NAME_SHARES[: 1 if plan.study.exact else None]:
+        asks = [(p.name, Profile(rho=budget.take(p, share), levels=(label,))) for p in unexplained]
+        releases = yield Round("finding the classes", asks)
+        found |= {part.name: release for part, release in zip(unexplained, releases, strict=True)}
+        classes = order_levels(merge_levels(*(release.levels[0] for release in found.values())))
+        classes = tuple(level for level in classes if level != MISSING)
+        unexplained = [p for p in plan.labelled if _unnamed(totals[p.name], found[p.name])]
+        unexplained = plan.labelled if len(classes) < 2 else unexplained
+        if not unexplained:
+            break
+    _check_count(plan, classes or (), rows, found)
+    check_classes(plan.study, found)
+    findings = tuple(
+        Finding(
+            code="rare_classes",
+            message=f'About {lost:,.0f} rows at peer "{part.name}" have labels too rare to be '
+            'named. Any that no other peer named were left out. List them in "classes" to try them.',
+        )
+        for part in unexplained
+        if (lost := _unnamed(totals[part.name], found[part.name]))
+    )
+    return Census(rows, Encoding(name=label, levels=classes or ()), findings)
+
+
+def _unnamed(total: Release, named: Release) -> float:
+    """How many rows no released level accounts for, or 0 if noise could explain it."""
+    gap = float(total.values.sum()) - sum(named.levels[0].values())
+    doubt = math.sqrt(total.sigma**2 + len(named.levels[0]) * named.sigma**2)
+    return gap if gap > max(3 * doubt, SMALLEST_GROUP - 1) else 0.0
+
+
+def _check_count(
+    plan: Plan, classes: Sequence[str], rows: Mapping[str, float], found: Mapping[str, Release]
+) -> None:
+    label = plan.study.label
+    if len(classes) > MAX_CLASSES:
+        raise InvalidStudy(f'"{label}" has over {MAX_CLASSES} classes. Choose another "label".')
+    if len(classes) < 2:
+        needed = max(max(release.threshold for release in found.values()), SMALLEST_GROUP)
+        seen = f'only the class "{classes[0]}"' if classes else "no class"
+        sizes = ", ".join(f'{rows[name]:,.0f} at "{name}"' for name in found)
+        remedy = "" if plan.study.exact else ', list "classes" in the study or raise the epsilon'
+        raise TooLittleSignal(
+            f'"{label}" shows {seen}, and a model needs two. A class shows from about {needed:,.0f} '
+            f"rows at one peer, and the rows in all are about {sizes}. Check that the label has "
+            f"two values or more, then add rows{remedy}."
+        )
+
+
+def merge_levels(*tallies: Mapping[str, int]) -> tuple[str, ...]:
+    """The distinct levels of several tallies, each in its commonest spelling."""
+    spellings: dict[str, Counter[str]] = {}
+    for tally in tallies:
+        for level, count in tally.items():
+            spellings.setdefault(level_key(level), Counter())[level] += count
+    return tuple(max(sorted(spelt), key=spelt.__getitem__) for spelt in spellings.values())
+
+
+def order_levels(levels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, then text."""
+
+    def rank(level: str) -> tuple[float, str]:
+        number = number_of(level)
+        return math.inf if number is None else number, level_key(level)
+
+    return tuple(sorted(levels, key=rank))

@@ -1,0 +1,114 @@
+"""From stored releases to each site's model. Training and refitting share this."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from suffice_common.cells import fold
+from suffice_coordinator.learning.completion import Joined, join
+from suffice_coordinator.learning.discriminant import discriminant
+from suffice_coordinator.learning.fits import Fit, log_odds
+from suffice_coordinator.learning.moments import ClassMoments
+from suffice_coordinator.learning.ridge import Prior, make_prior
+from suffice_coordinator.methods.descent import settle
+from suffice_coordinator.methods.plan import Plan
+from suffice_coordinator.methods.rounds import Exchange
+from suffice_coordinator.methods.sites import read_gradients, read_moments
+
+
+@dataclass(frozen=True)
+class Local:
+    """One site's moments and its model."""
+
+    peers: tuple[str, ...]
+    moments: ClassMoments
+    fit: Fit
+
+
+@dataclass(frozen=True)
+class Solution:
+    sites: tuple[Local, ...]
+    """One for each labelled peer of a vertical study, or one for all peers of a horizontal one."""
+    fit: Fit
+    joined: Joined | None = None
+
+
+def site_peers(plan: Plan) -> list[tuple[str, ...]]:
+    names = [part.name for part in plan.labelled]
+    return [tuple(names)] if plan.study.layout == "horizontal" else [(name,) for name in names]
+
+
+def is_split(plan: Plan) -> bool:
+    return plan.study.layout == "vertical" and len(plan.parts) > 1
+
+
+def prior_for(plan: Plan, moments: ClassMoments, shared: Fit | None = None) -> Prior:
+    """A peer's model leans toward `shared`, so that noise adds no evidence where there is none."""
+    used = set(map(fold, plan.features))
+    left_out = [column.name for column in moments.columns if fold(column.name) not in used]
+    prior = make_prior(moments.columns, moments.mean, plan.study.penalty, left_out)
+    return replace(prior, centre=shared.over(moments.columns).weights) if shared else prior
+
+
+def shared_moments(plan: Plan, sites: Sequence[ClassMoments]) -> ClassMoments | None:
+    """The shared columns in the first peer's population, with class means from every peer."""
+    everywhere = set(map(fold, plan.study.shared))
+    names = [column.name for column in sites[0].columns if fold(column.name) in everywhere]
+    if not names:
+        return None
+    first = sites[0].only(names)
+    trust = np.array([(site.counts / (site.sum_noise + 1)) ** 2 for site in sites])
+    means = np.array([site.only(names).class_means for site in sites])
+    pooled = (trust[:, :, None] * means).sum(axis=0) / trust.sum(axis=0)[:, None]
+    sums, noise = pooled * first.counts[:, None], first.sum_noise / len(sites) ** 0.5
+    if not first.sum_noise:
+        return first
+    return replace(first, sums=sums, sum_noise=noise)
+
+
+def fit_site(
+    plan: Plan,
+    exchanges: Sequence[Exchange],
+    peers: Sequence[str],
+    moments: ClassMoments,
+    shared: Fit | None = None,
+) -> Fit:
+    if plan.study.loss == "square" or plan.study.method == "rado":
+        return discriminant(moments, prior_for(plan, moments))
+    gradients = read_gradients(exchanges, peers, moments.columns)
+    return settle(moments, gradients, prior_for(plan, moments, shared))
+
+
+def fit_shared(plan: Plan, exchanges: Sequence[Exchange], sites: Sequence[ClassMoments]) -> Fit:
+    moments = shared_moments(plan, sites)
+    if moments is None:
+        return Fit.constant(log_odds(sites[0].priors))
+    return fit_site(plan, exchanges, site_peers(plan)[0], moments)
+
+
+def site_moments(plan: Plan, exchanges: Sequence[Exchange]) -> dict[tuple[str, ...], ClassMoments]:
+    return {peers: read_moments(exchanges, peers) for peers in site_peers(plan)}
+
+
+def solve(
+    plan: Plan, exchanges: Sequence[Exchange], moments: Mapping[tuple[str, ...], ClassMoments]
+) -> Solution:
+    shared = fit_shared(plan, exchanges, list(moments.values())) if is_split(plan) else None
+    sites = [
+        Local(peers, own, fit_site(plan, exchanges, peers, own, shared))
+        for peers, own in moments.items()
+    ]
+    return assemble(sites, shared)
+
+
+def assemble(sites: Sequence[Local], shared: Fit | None) -> Solution:
+    if shared is None:
+        return Solution(tuple(sites), sites[0].fit)
+    peers = {
+        site.peers[0]: (site.moments, site.fit)
+        for site in sites
+        if len(site.moments.columns) > len(shared.columns)
+    }
+    joined = join(shared, sites[0].moments.priors, peers)
+    return Solution(tuple(sites), joined.fit, joined)

@@ -1,0 +1,89 @@
+"""Stop before the noise, or a peer's mistake, becomes a model."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from suffice_common.encoding import Encoding
+from suffice_common.errors import TooLittleSignal
+from suffice_common.model import Finding
+from suffice_common.privacy import SMALLEST_GROUP
+from suffice_coordinator.learning.moments import ClassMoments, best_totals
+from suffice_coordinator.methods.agreement import check_label_sense
+from suffice_coordinator.methods.estimates import is_split, shared_moments
+from suffice_coordinator.methods.plan import Plan
+from suffice_coordinator.methods.rounds import Exchange
+from suffice_coordinator.methods.sites import class_sums
+
+CLEAR_CLASS = 5.0  # sigmas of the noise on its sums that a class's count must reach
+
+
+def check_moments(
+    plan: Plan,
+    exchanges: Sequence[Exchange],
+    label: Encoding,
+    sites: Mapping[tuple[str, ...], ClassMoments],
+) -> list[Finding]:
+    findings = []
+    for peers, moments in sites.items():
+        findings += _check_classes(peers, label, moments)
+    moments = list(sites.values())
+    shared = shared_moments(plan, moments) if is_split(plan) else moments[0]
+    if len(plan.labelled) > 1:
+        shared = shared or moments[0].only([])
+        sums = {}
+        for part in plan.labelled:
+            if found := class_sums(exchanges, part.name):
+                query, release = found
+                values = release.values[0]
+                values[:, 0] = best_totals(values, query.columns)
+                sums[part.name] = values[:, : 1 + len(shared.mean)], release.sigma
+        check_label_sense(plan.study, label.levels, shared, sums)
+    return findings + _check_signal(plan, moments)
+
+
+def _check_classes(peers: Sequence[str], label: Encoding, moments: ClassMoments) -> list[Finding]:
+    where = f'peer "{peers[0]}"' if len(peers) == 1 else "all peers together"
+    noise = moments.sum_noise
+    needed = max(CLEAR_CLASS * noise, SMALLEST_GROUP)
+    second = np.argsort(moments.counts)[-2]
+    if (count := moments.counts[second]) < needed:
+        seen = (
+            f"about {count:,.0f} rows, against noise of {noise:,.0f}" if noise else "too few rows"
+        )
+        or_else = f", or {needed / count:.1f} times the epsilon" if count > noise > 0 else ""
+        raise TooLittleSignal(
+            f'at {where}, class "{label.levels[second]}" of "{label.name}" has {seen}. A model '
+            f"needs two classes of about {needed:,.0f} rows{or_else}."
+        )
+    rare = [
+        name for name, count in zip(label.levels, moments.counts, strict=True) if count < needed
+    ]
+    message = f"At {where}, these classes have under {needed:,.0f} rows, too few to learn well: "
+    return [Finding(code="rare_classes", message=message + ", ".join(rare) + ".")] if rare else []
+
+
+def _check_signal(plan: Plan, sites: Sequence[ClassMoments]) -> list[Finding]:
+    """Does any column differ between the classes by more than sampling and noise explain?"""
+    excess = variance = loudest = noise_share = 0.0
+    for moments in sites:
+        shares = moments.priors[moments.outputs]
+        sampling = np.outer(moments.scatter.diagonal(), shares * (1 - shares))
+        noise = moments.sum_noise**2 * ((1 - shares) ** 2 + (len(moments.counts) - 1) * shares**2)
+        filled = moments.mean > 0
+        squares = (moments.contrasts[:, moments.outputs] ** 2 / (sampling + noise + 1e-9))[filled]
+        excess += (squares - 1).sum()
+        variance += 2 * squares.size
+        loudest = max(loudest, squares.max())
+        noise_share = max(noise_share, float(np.median(noise / (sampling + noise + 1e-9)[filled])))
+    if excess > 3 * variance**0.5 or loudest > 20:
+        return []
+    if noise_share > 0.5:
+        times = noise_share / max(1 - noise_share, 0.01)
+        raise TooLittleSignal(
+            f'no column stands out from the noise as a predictor of "{plan.study.label}". The noise '
+            f"would match sampling error with {times:.1f} times the rows or {times**0.5:.1f} times "
+            'the epsilon. Fewer "features" would also lower it.'
+        )
+    message = "No column differs between the classes by more than chance. Do not rely on the model."
+    return [Finding(code="no_signal", message=message)]
