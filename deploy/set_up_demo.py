@@ -1,5 +1,6 @@
 """Fills the volumes of docker-compose.yml: certificates, configs and synthetic tables."""
 
+import json
 import shutil
 import sys
 import tempfile
@@ -35,7 +36,7 @@ def set_up(root: Path) -> None:
             shutil.copy(table, home)
             text = PEER_CONFIG.format(name=name, port=PEER_PORT, table=table.name)
             (home / "peer.toml").write_text(text)
-    study.write_text(STUDY.model_dump_json(exclude_defaults=True))
+    study.write_text(json.dumps(STUDY))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Predictions for rows that arrive as JSON."""
 
+import numpy as np
 from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from suffice_common.cells import Cells, fold
+from suffice_common.encoding import Encoding
 from suffice_common.errors import InvalidRequest, UnknownColumn
 from suffice_common.model import ModelFile
 from suffice_common.schema import Document
@@ -43,7 +45,10 @@ def predict(model: ModelFile, cases: Cases) -> Predictions:
                 f'rows.{place} has no column "{absent[0]}", which the model needs. Add it, as null '
                 "if its value is not known."
             )
-    chances = model.probabilities({key: Cells.of(row[key] for row in rows) for key in needed})
+    encodings = {fold(term.encoding.name): term.encoding for term in model.terms}
+    chances = model.probabilities(
+        {key: _cells(encoding, [row[key] for row in rows]) for key, encoding in encodings.items()}
+    )
     return Predictions(
         predictions=[
             Prediction(
@@ -53,3 +58,32 @@ def predict(model: ModelFile, cases: Cases) -> Predictions:
             for best, row in zip(chances.argmax(axis=1).tolist(), chances.tolist(), strict=True)
         ]
     )
+
+
+def _cells(encoding: Encoding, values: list[Value]) -> Cells:
+    """Plain values are read at once. Others, such as "?" or "1,250.50", as in a file."""
+    cells = Cells.of(values)
+    if _unknown_text(encoding, cells) is None:
+        return cells
+    import polars as pl
+
+    from suffice_common.tables.frames import rows_of
+
+    texts = pl.Series(encoding.name, [None if v is None else str(v) for v in values], pl.String)
+    # The second column keeps a row from being skipped as empty.
+    frame = pl.DataFrame([texts, pl.Series(f"{encoding.name} place", range(len(values)))])
+    cells = rows_of(frame, [encoding.name])[fold(encoding.name)]
+    if encoding.knots and (place := _unknown_text(encoding, cells)) is not None:
+        raise InvalidRequest(
+            f'"{encoding.name}" in rows.{place} is not a {"date" if encoding.dates else "number"}. '
+            "Correct it, or send null if its value is not known."
+        )
+    return cells
+
+
+def _unknown_text(encoding: Encoding, cells: Cells) -> int | None:
+    """The first row whose cell is text and none of the model's levels."""
+    if cells.codes is None or not cells.texts:
+        return None
+    unknown = np.flatnonzero((cells.codes >= 0) & (cells.match(encoding.levels) < 0))
+    return int(unknown[0]) if unknown.size else None

@@ -143,9 +143,18 @@ def test_predictions_are_the_model_files(client, trained):
     assert [answer["prediction"] for answer in answers[:2]] == ["1", "0"]
 
 
+def test_values_are_read_as_in_a_file(client, trained):
+    def predict(*incomes):
+        rows = [ROW | {"income": income} for income in incomes]
+        return client.post(f"{trained}/predict", json={"rows": rows}).json()["predictions"]
+
+    assert predict(None, "41,250.50", "?", 30_000) == predict(None, 41_250.5, None, 30_000)
+
+
 @pytest.mark.parametrize(
     ("body", "code", "named"),
     [
+        (json.dumps({"rows": [ROW | {"income": "lots"}]}), "invalid_request", "not a number"),
         (json.dumps({"rows": [ROW, {"age_band": "40+"}]}), "unknown_column", "rows.1"),
         (json.dumps({"rows": [ROW | {"INCOME": 1}]}), "invalid_request", "two ways"),
         ('{"rows": [{"income": NaN}]}', "invalid_request", "NaN"),
