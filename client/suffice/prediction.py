@@ -54,9 +54,10 @@ def _dataset_fields(path: Path, dataset: str | None) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise InvalidConfig(f"cannot read {path} as TOML: {error}. Check --settings.") from None
     if isinstance(datasets := fields.get("datasets"), dict):
-        fields = datasets.get(dataset or next(iter(datasets), ""), None)
-        if not isinstance(fields, dict) or (dataset is None and len(datasets) > 1):
+        chosen = datasets.get(dataset or next(iter(datasets), ""))
+        if not isinstance(chosen, dict) or (dataset is None and len(datasets) > 1):
             raise InvalidConfig(f"{path} has {listing(list(datasets))}. Name one with --dataset.")
+        fields = chosen
     others = DatasetConfig.model_fields.keys() - Reading.model_fields.keys()
     return {name: value for name, value in fields.items() if name not in others}
 

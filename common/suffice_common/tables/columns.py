@@ -206,7 +206,7 @@ def take(cells: Cells, rows: Integers | Mask | slice) -> Cells:
     used = np.flatnonzero(np.bincount(codes + 1, minlength=1)[1:])
     renumbered = np.full(len(cells.texts) + 1, -1, dtype=np.int32)
     renumbered[used] = np.arange(len(used))
-    return _cells(count, numbers, days, renumbered[codes], [cells.texts[i] for i in used])
+    return _cells(count, numbers, days, renumbered[codes], [cells.texts[i] for i in used.tolist()])
 
 
 def _substitute(cells: Cells, choice: Integers, values: Sequence[str]) -> Cells:

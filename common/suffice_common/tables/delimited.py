@@ -138,7 +138,8 @@ class _Splitter:
 
     def _finish_cell(self, block: str) -> str:
         """Reads on when the block seems to end inside quotes. This only saves time."""
-        more, marks = [], block.count('"')
+        more: list[str] = []
+        marks = block.count('"')
         while marks % 2 and len(more) < 20:
             more.append(self.text.lines())
             marks += more[-1].count('"')

@@ -41,10 +41,15 @@ def _pattern(fraction: str, group: str, *, codes: bool) -> str:
     return rf"^(?:[+-]?{amount}|\({amount}\)|{amount}-)$"
 
 
+def _mask(flags: pl.Series) -> Mask:
+    """False for null, without the query that `fill_null` would run."""
+    return np.asarray(flags.cast(pl.UInt8).to_numpy() == 1)
+
+
 def matches(text: pl.Series, pattern: str, among: Mask | None = None) -> Mask:
     """The cells that contain a pattern. `among` spares the work for all others."""
     if among is None:
-        return np.equal(text.str.contains(pattern).cast(pl.UInt8).to_numpy(), 1)
+        return _mask(text.str.contains(pattern))
     found = among.copy()
     if among.any():
         found[among] = matches(text.filter(among), pattern)
@@ -57,7 +62,7 @@ def plain_numbers(text: pl.Series, settings: ColumnSettings) -> Parsed:
     length = text.str.len_bytes().to_numpy()
     size = np.abs(values)
     # Cheap tests leave few cells to the patterns. Before "1" come zero, the signs and the point.
-    low = (text < "1").cast(pl.UInt8).to_numpy() == 1
+    low = _mask(text < "1")
     codes = matches(text, "^[+-]?(?:0[0-9]|[0-9]{16})", (low & (length > 1)) | (length > 18))
     leave = codes | ~(size < EXACT_BELOW)
     long = (length > 4) & (size < 1000)
