@@ -10,7 +10,7 @@ TIMEOUT = 5  # seconds
 
 def check_peer() -> None:
     from suffice_peer.config import PeerConfig
-    from suffice_peer.serve import check_health
+    from suffice_peer.health import check_health
 
     check_health(PeerConfig.load(PEER))
 

@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 from suffice.demo.tables import STUDY, write_tables
-
 from suffice_coordinator.home import add_peer, initialise
 
 PEER_PORT = 7700

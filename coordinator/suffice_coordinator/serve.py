@@ -1,6 +1,7 @@
 """A coordinator as a server, from its config."""
 
 import logging
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,4 +64,7 @@ def serve(config: CoordinatorConfig) -> None:
         log.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         if not ip_address(host).is_loopback:
             log.warning("tokens and rows travel unencrypted unless a proxy in front ends TLS")
-        http_server(started).run([listener])
+        server = http_server(started)
+        # uvicorn raises the signal again when it has stopped, which would skip our own clean-up.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        server.run([listener])

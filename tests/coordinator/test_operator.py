@@ -59,6 +59,7 @@ def test_from_init_to_a_model(tmp_path, config):
             finally:
                 server.terminate()
             log = server.stderr.read()
+    assert server.returncode == 0
     assert "Traceback" not in log
     assert token not in log
 
