@@ -91,9 +91,10 @@ class Scoring:
         self.model, self.report = model, Report()
         self.table: Table = open_table(path, reading)
         self.table.require(model.columns)
-        for term in model.terms:
-            if term.encoding.dates and term.encoding.knots:
-                self.table.expect_dates(term.encoding.name, term.encoding.levels)
+        for encoding in (term.encoding for term in model.terms):
+            # The model knows which columns hold dates, so 45322 there is a spreadsheet's date.
+            if encoding.dates and encoding.knots and not self.table.settings(encoding.name).kind:
+                self.table.adjust(encoding.name, kind="date", levels=encoding.levels)
 
     def batches(self, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Matrix]]:
         """Each batch, with the columns of `also` too, and its (rows, classes) probabilities."""

@@ -138,6 +138,12 @@ def test_each_person_keeps_the_same_rows_in_any_order(source, folder, monkeypatc
     assert outcomes[0] == outcomes[1]
 
 
+def test_a_missing_code_for_the_table_frees_nobody_from_the_cap(source, folder):
+    content = "who,x\n999,1\n999,2\n-1,3\n-1,4\n"
+    config = source(content, person="who", missing=[999], column={"who": {"missing": [-1]}})
+    assert sorted(stored(publish(config, folder))["x"]) in ([1, 3, 4], [2, 3, 4])
+
+
 def test_the_cap_favours_no_content(source, folder):
     rows = "".join(f"{n},{label}\n" for n in range(1_000) for label in (0, 1))
     labels = stored(publish(source("who,label\n" + rows, person="who"), folder))["label"]

@@ -99,6 +99,11 @@ def test_archives(save, tmp_path):
             ",who,n\nr1,Ann,5\nr2,Bo,out\nr3,Cy,6\n",
             {"who": ["Ann", "Bo", "Cy"], "n": [5, "out", 6]},
         ),
+        ("a,b\nlost,\n1,2\n3,4\n", {"a": ["lost", 1, 3], "b": [None, 2, 4]}),
+        (
+            "a,b,c\nno,no,x\n1,2,y\n3,4,z\n",
+            {"a": ["no", 1, 3], "b": ["no", 2, 4], "c": list("xyz")},
+        ),
         ("tags,n\na|b,1\nc|d,2\n", {"tags": ["a|b", "c|d"], "n": [1, 2]}),
         ("By,Ann\nOn,Monday\n\nx,y\n1,2\n3,4\n", {"x": [1, 3], "y": [2, 4]}),
         (",X1,Y\nid,age,y\n1,30,0\n2,40,1\n", {"id": [1, 2], "age": [30, 40], "y": [0, 1]}),
@@ -207,10 +212,10 @@ def test_lines_are_counted_across_blocks_and_line_breaks(save, monkeypatch):
 
 def test_a_workbook_keeps_every_digit_and_level(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
-        book.add_worksheet("Empty")
+        book.add_worksheet("Read me").write(0, 0, "Synthetic rows")
         sheet = book.add_worksheet("Data")
         sheet.write(1, 1, "A title")
-        rows = [["x", "zip"], [1.23456789e-11, "0800"], ["NA", 800], [2, "None"], [3, 801]]
+        rows = [["x", "zip"], [1.23456789e-11, "0800"], ["NA", 800], [], [2, "None"], [3, 801]]
         for number, row in enumerate(rows):
             sheet.write_row(3 + number, 1, row)
         book.add_worksheet("Other").write_column(0, 0, ["y", 1])

@@ -1,7 +1,8 @@
-"""Writes a command's `--out` file whole, or not at all."""
+"""Where a command writes its result: a file that appears whole or not at all, or stdout."""
 
 import os
 import secrets
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,3 +33,14 @@ def replacing(out: Path, inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise InvalidConfig(f"cannot write {out}: {error.strerror}. Change --out.") from None
+
+
+@contextmanager
+def standard_output() -> Iterator[IO[bytes]]:
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise  # the reader has had enough, as `head` does, and typer ends quietly
+    except OSError as error:
+        raise InvalidConfig(f"cannot write the output: {error.strerror}. Make room.") from None

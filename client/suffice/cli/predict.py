@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from suffice.cli import formats
-from suffice.cli.output import replacing
+from suffice.cli.output import replacing, standard_output
 from suffice.threads import limit_blas
 
 app = typer.Typer()
@@ -51,12 +51,10 @@ def predict(
     from suffice.prediction import Scoring, load_reading, read_model
 
     trained, reading = read_model(model), load_reading(settings, dataset, options)
-    with ExitStack() as stack:
-        inputs = [model, rows, *filter(None, [settings])]
-        sink = stack.enter_context(replacing(out, inputs)) if out else sys.stdout.buffer
-        scoring = Scoring(trained, stack.enter_context(_as_file(rows)), reading)
+    inputs = [model, rows, *filter(None, [settings])]
+    with replacing(out, inputs) if out else standard_output() as sink, _as_file(rows) as file:
+        scoring = Scoring(trained, file, reading)
         scoring.write_csv(sink, carried or ())
-        sink.flush()
     for line in (*scoring.table.raw.notes, *scoring.report.lines()):
         typer.echo(line, err=True)
 

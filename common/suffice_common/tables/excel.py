@@ -40,7 +40,8 @@ def open_excel(path: Path, reading: Reading) -> RawTable:
         ) from error
     try:
         _check_size(path)
-        sheet, frame = _load(path, fastexcel.read_excel(path), reading.sheet)
+        book = fastexcel.read_excel(path)
+        sheet, frame = _load(path, book, reading.sheet)
     except (fastexcel.FastExcelError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged(path, error) from error
     origin = f"{path} (sheet {quote(sheet)})"
@@ -50,9 +51,12 @@ def open_excel(path: Path, reading: Reading) -> RawTable:
 
     def batches() -> Iterator[RawBatch]:
         frames = frame[layout.data_line - 1 :].iter_slices(batch_rows(frame.width))
-        return body(table, numbered(frames, layout.data_line))
+        for batch in body(table, numbered(frames, layout.data_line)):
+            yield batch.without(batch.blank())  # an empty row is a sheet's blank line
 
     table = RawTable(origin, layout.names, batches, notes=layout.notes)
+    if not reading.sheet and len(book.sheet_names) > 1:
+        table.note(f"its sheets are {listing(book.sheet_names)}; set sheet to read another.")
     return table
 
 
@@ -85,12 +89,14 @@ def _load(path: Path, book: "ExcelReader", wanted: str | None) -> tuple[str, pl.
     for name in names:
         # As text, since fastexcel's own typing would take "NA" and "None" for missing.
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        if sheet.width and (wanted or sheet.visible == "visible"):
+        # A single column before other sheets is a cover note.
+        least = 1 if name == names[-1] else 2
+        if sheet.width >= least and (wanted or sheet.visible == "visible"):
             text = sheet.to_polars()
             del sheet
             exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
             return name, pl.DataFrame(list(map(_with_all_digits, text, exact)))
-    raise UnreadableTable(f"{path} is empty. Export the table again.")
+    raise UnreadableTable(f"{path} has no table. Export it again, or set sheet.")
 
 
 def _with_all_digits(text: pl.Series, exact: pl.Series) -> pl.Series:

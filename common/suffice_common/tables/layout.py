@@ -166,7 +166,8 @@ def _header(origin: str, unit: str, sample: _Sample, first: int, reading: Readin
     if twin and len(sample.words(below)) > 1 and not reading.data_line:
         raise UnreadableTable(
             f"{origin} has two rows that could be the header: {unit}s {line} and "
-            f"{sample.records[below].line}. Set header_line to one of them."
+            f"{sample.records[below].line}. Set header_line to one of them, and data_line to the "
+            f"{unit} on which the rows begin."
         )
     return best
 
@@ -179,10 +180,13 @@ def _is_data(sample: _Sample, at: int) -> bool:
 
 
 def _is_units(sample: _Sample, at: int) -> bool:
+    """Words over numbers, in a row with no other text than signs and brackets."""
     words = sample.words(at)
-    if not words or sample.ordinary(at):
+    # One plain word is more likely a bad cell in a table of numbers.
+    if not words or sample.ordinary(at) or (len(words) == 1 and words[0].isalpha()):
         return False
-    return len(words) > 1 or len(words) == sample.filled(at) or words[0][0] in "(["
+    others = (cell for cell, n in zip(sample.rows[at], sample.numeric, strict=True) if not n)
+    return not any(cell[:1].isalnum() for cell in others)
 
 
 def body(table: RawTable, batches: Iterable[RawBatch]) -> Iterator[RawBatch]:

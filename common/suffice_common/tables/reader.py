@@ -61,11 +61,9 @@ class Table:
         """What the owner set for a column, and what has been settled since."""
         return self._settings[fold(name)]
 
-    def expect_dates(self, name: str, levels: Sequence[str]) -> None:
-        """Reads a column as dates, but for these levels, unless its owner declared a kind."""
-        if (settings := self.settings(name)).kind is None:
-            update = {"kind": "date", "levels": tuple(levels)}
-            self._settings[fold(name)] = settings.model_copy(update=update)
+    def adjust(self, name: str, **settings: object) -> None:
+        """Changes some of a column's settings, for the batches still to come."""
+        self._settings[fold(name)] = self.settings(name).model_copy(update=settings)
 
     def places(self, name: str) -> list[int]:
         """Where the columns of this name are in the source. `require` makes sure of one."""
@@ -79,6 +77,7 @@ class Table:
                 f"{origin} has no column {listing(absent)} (it has: {listing(self.names)})."
                 f"{suggest(absent[0].lower(), map(str.lower, self.names))} "
                 "Correct the name, or add or rename the column."
+                + "".join(f" Note: {note}" for note in self.raw.notes)
             )
         for name in names:
             if len(self._places[fold(name)]) > 1:
@@ -134,7 +133,7 @@ class Table:
                 self._survey(keys)
             if (choice := self.votes.of_column(key, setting)) is None:
                 raise _ambiguous(where, setting)
-            self._settings[key] = self._settings[key].model_copy(update={setting: choice})
+            self.adjust(key, **{setting: choice})
             self._settled.add((key, setting))
             again |= choice != CHOICES[setting][0]
         return again

@@ -69,7 +69,7 @@ class Reading(Spelling):
     encoding: str = "utf-8"
     separator: str | None = Field(default=None, pattern=r"^[\t !#-/:-@\[-`{-~]$")
     sheet: Name | None = None
-    """By default the first visible sheet of a workbook that has any cells."""
+    """By default a workbook's first visible sheet that holds a table."""
     header_line: int | None = Field(default=None, ge=1, le=1000)
     """The line, or the spreadsheet row, that names the columns."""
     data_line: int | None = Field(default=None, ge=1, le=1001)

@@ -25,12 +25,17 @@ def open_source(config: SourceConfig) -> Table:
                 f"column (it has: {listing(written)}).{suggest(fold(name), known)} "
                 "Use the name that the source uses."
             )
+    if config.person:
+        table.require([config.person])
+        # Where 999 means "not known" throughout, patient 999 is still one person.
+        codes = table.settings(config.person).missing
+        table.adjust(config.person, missing=codes[: len(codes) - len(config.missing)])
     return table
 
 
 def offered(table: Table, config: SourceConfig) -> list[str]:
     """The names on offer, as the table spells them."""
-    table.require([*(config.columns or ()), *filter(None, [config.person])])
+    table.require(config.columns or ())
     wanted = set(map(fold, config.columns or table.names)) - {fold(config.person or "")}
     if not (names := [name for name in table.names if fold(name) in wanted]):
         raise UnreadableTable(f"{table.raw.origin} has no column to offer. Check the file.")
