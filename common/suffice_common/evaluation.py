@@ -18,7 +18,7 @@ class CalibrationBin(Document):
 
 
 class Measured(Document):
-    """From held-out rows. With more than two classes, each is set against the rest and all pooled."""
+    """From held-out rows. Of three classes or more, each is set against the rest, and pooled."""
 
     rows: float
     auc: Estimate
@@ -50,3 +50,7 @@ class Evaluation(Document):
     """The AUC lost without each peer's own columns, estimated from the moments."""
     column_adds: dict[Name, float] = {}
     """Likewise for each column, when the others may make up for it."""
+    key_adds: float | None = None
+    """Likewise for the key, if the study has one."""
+    key_overlap: dict[PeerName, float] = {}
+    """The share of each peer's rows whose key another peer seems to hold. Nobody knows which."""

@@ -161,6 +161,8 @@ class Residual(Document):
     model: Linear
     targets: tuple[tuple[Bounded, ...], ...]
     """(labels, outputs). For clean labels these are the class indicators."""
+    link: Literal["softmax", "identity"] = "softmax"
+    """With "identity", the logits themselves stand in for the probabilities."""
     curvature: float = Field(default=0, ge=0, le=100)
     """If positive, as many outputs again weigh the row by this multiple of p (1 - p)."""
 
@@ -174,7 +176,33 @@ class Residual(Document):
             raise ValueError("there must be a target for each label and output")
 
 
-Weighting = Residual
+class Hashing(Document):
+    """Sends each row to a bucket by its key. A row with a blank in its key goes to none."""
+
+    key: tuple[Name, ...] = Field(min_length=1, max_length=16)
+    salt: int = Field(ge=0, lt=1 << 53)
+    buckets: int = Field(ge=1, le=1_000_000)
+
+
+class Relay(Document):
+    """Weigh a row by what other peers released for its bucket."""
+
+    kind: Literal["relay"] = "relay"
+    hashing: Hashing
+    values: tuple[tuple[Bounded, ...], ...] = Field(min_length=1, max_length=MAX_CLASSES)
+    """(outputs, buckets)."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.values)
+
+    def check(self, columns: Columns, labels: int) -> None:
+        if any(len(output) != self.hashing.buckets for output in self.values):
+            raise ValueError("there must be a value for each output and bucket")
+
+
+Weighting = Annotated[Residual | Relay, Field(discriminator="kind")]
+Clip = Annotated[float, Field(ge=1e-3, le=1e3)]
 
 
 class Step(LabelledSum):
@@ -183,7 +211,7 @@ class Step(LabelledSum):
     kind: Literal["step"] = "step"
     columns: Columns
     weighting: Weighting
-    clip: float = Field(ge=1e-3, le=1e3)
+    clip: Clip
     """The peer shortens each row's vector of weights to this length."""
 
     @property
@@ -192,11 +220,36 @@ class Step(LabelledSum):
 
     @property
     def reads(self) -> set[str]:
-        return _names([self.label], self.columns)
+        key = self.weighting.hashing.key if isinstance(self.weighting, Relay) else ()
+        return _names([self.label], self.columns) | set(key)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self.weighting.check(self.columns, self.label_count)
+        return self
+
+
+class Buckets(LabelledSum):
+    """For each output and bucket, the sum of the rows' clipped weights; with none, their count."""
+
+    kind: Literal["buckets"] = "buckets"
+    hashing: Hashing
+    columns: Columns = ()
+    weighting: Residual | None = None
+    clip: Clip = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.weighting.outputs if self.weighting else 1, self.hashing.buckets
+
+    @property
+    def reads(self) -> set[str]:
+        return _names([self.label], self.columns) | set(self.hashing.key)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.weighting:
+            self.weighting.check(self.columns, self.label_count)
         return self
 
 
@@ -234,4 +287,4 @@ class Scores(LabelledSum):
         return self
 
 
-Query = Profile | Moments | Blocks | Step | Scores
+Query = Profile | Moments | Blocks | Step | Buckets | Scores

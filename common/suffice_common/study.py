@@ -51,6 +51,8 @@ class Study(Document):
     """Ask for sums without noise. Every owner must allow this, and approve the study."""
     holdout: float = Field(default=0.1, ge=0, le=0.5)
     """The share of people kept out of training, to measure the model on."""
+    seed: int = Field(default=0, ge=0, lt=1 << 32)
+    """Keys the hashes that pick held-out people and buckets. It has no bearing on the noise."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -36,7 +36,7 @@ def score_edges(fit: Fit, moments: ClassMoments, bins: int) -> Vector:
     if len(fit.intercept) > 1:
         return np.linspace(-np.log(len(fit.intercept)) - 4, 4, bins - 1)
     weights = fit.over(moments.columns).weights[:, 0]
-    spread = np.sqrt(max(weights @ moments.within @ weights, 1e-4))
+    spread = np.sqrt(max(float(weights @ moments.within @ weights), 1e-4))
     means = moments.class_means @ weights + fit.intercept[0]
     reach = (1.5 if moments.sum_noise else 2.5) * spread
     return np.linspace(means.min() - reach, means.max() + reach, bins - 1)

@@ -45,6 +45,15 @@ class Own:
     """(outputs, own width): each class's mean less that of the other classes."""
 
 
+def evidence_along(own: Own, weights: Matrix) -> Fit:
+    """The discriminant evidence of (own width, outputs) `weights`, net of the shared columns."""
+    moments = own.moments
+    whole = np.vstack([-own.regression @ weights, weights])
+    means = moments.class_means
+    middles = means.mean(axis=0)[None] if len(means) == 2 else (means + moments.mean) / 2
+    return Fit(moments.columns, -np.einsum("kw,wk->k", middles, whole), whole)
+
+
 def own_part(moments: ClassMoments, shared: int) -> Own:
     cut, within = total_width(moments.columns[:shared]), moments.within
     floor = (1e-6 + moments.scatter_noise) / moments.rows * np.eye(cut)
@@ -105,14 +114,35 @@ class Joined:
     def fit(self) -> Fit:
         return sum(self.joint.values(), start=self.shared)
 
+    def with_taught(self, evidence: Mapping[str, Fit], strengths: Mapping[str, float]) -> "Joined":
+        """Taught evidence repeats nothing of its teacher's, but students may repeat each other."""
+        common = min(self.redundancy, MOST_COMMON / max(*strengths.values(), 1e-9))
+        factors = evidence_weights(list(strengths.values()), common)
+        joint = {name: evidence[name] * k for name, k in zip(strengths, factors, strict=True)}
+        return Joined(
+            self.shared,
+            {**self.alone, **evidence},
+            {**self.joint, **joint},
+            {**self.strengths, **strengths},
+            common,
+        )
 
-def join(shared: Fit, priors: Vector, peers: Mapping[str, tuple[ClassMoments, Fit]]) -> Joined:
-    """From each peer's own model, whatever its class rates, one for a population with `priors`."""
+
+def join(
+    shared: Fit, priors: Vector, peers: Mapping[str, tuple[ClassMoments, Fit]], *, logistic: bool
+) -> Joined:
+    """From each peer's own model, whatever its class rates, one for a population with `priors`.
+
+    A discriminant's evidence comes from its own weights and the moments. Subtracting `shared`
+    would give the same, but only until each of the two is calibrated.
+    """
+    owns = {name: own_part(moments, len(shared.columns)) for name, (moments, _) in peers.items()}
     alone = {
         name: fit + Fit.constant(log_odds(priors) - log_odds(moments.priors)) - shared
+        if logistic
+        else evidence_along(owns[name], fit.weights[len(shared.weights) :])
         for name, (moments, fit) in peers.items()
     }
-    owns = {name: own_part(moments, len(shared.columns)) for name, (moments, _) in peers.items()}
     strengths = {name: strength(own, alone[name]) for name, own in owns.items()}
     common = redundancy(list(owns.values()), list(strengths.values()))
     factors = evidence_weights(list(strengths.values()), common)

@@ -29,7 +29,7 @@ def ridge(moments: ClassMoments, prior: Prior) -> tuple[Matrix, Prior]:
 
 
 def _noise(moments: ClassMoments, regression: Matrix) -> float:
-    """The Gram matrix's noise also reaches the equations, through the weights that it multiplies."""
+    """The Gram matrix's noise reaches the equations too, through the weights it multiplies."""
     leak = moments.scatter_noise**2 * (regression**2).sum(axis=0).mean()
     return float(np.sqrt(0.7 * moments.sum_noise**2 + 0.5 * leak))
 

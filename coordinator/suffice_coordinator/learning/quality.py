@@ -86,7 +86,7 @@ def mean_separation(gaps: Vector, variances: Vector, moments: ClassMoments) -> f
 
 
 def unique_shares(moments: ClassMoments, fit: Fit) -> dict[str, float]:
-    """For each column, the share of the score's variance that no other column could stand in for."""
+    """For each column, the share of the score's variance that no other could stand in for."""
     weights = fit.over(moments.columns).weights
     floor = 1 + moments.scatter_noise + 1e-3 * moments.scatter.diagonal()
     inverse = np.linalg.inv(moments.scatter + np.diag(floor))

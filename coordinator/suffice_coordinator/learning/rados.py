@@ -52,7 +52,7 @@ def exponential_loss(rados: Matrix, weights: Vector) -> float:
 
 
 def exponential(rados: Matrix, ridge: Vector) -> Vector:
-    """The minimum of the exponential rado loss + weights' diag(ridge) weights, by Newton's method."""
+    """The minimum of the exponential rado loss + ridge . weights^2, by Newton's method."""
 
     def objective(weights: Vector) -> float:
         return exponential_loss(rados, weights) + float(ridge @ weights**2)

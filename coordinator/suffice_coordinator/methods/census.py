@@ -58,7 +58,7 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
         Finding(
             code="rare_classes",
             message=f'About {lost:,.0f} rows at peer "{part.name}" have labels too rare to be '
-            'named. Any that no other peer named were left out. List them in "classes" to try them.',
+            'named. Any that no other peer named were left out. List them in "classes".',
         )
         for part in unexplained
         if (lost := _unnamed(totals[part.name], found[part.name]))
@@ -85,9 +85,9 @@ def _check_count(
         sizes = ", ".join(f'{rows[name]:,.0f} at "{name}"' for name in found)
         remedy = "" if plan.study.exact else ', list "classes" in the study or raise the epsilon'
         raise TooLittleSignal(
-            f'"{label}" shows {seen}, and a model needs two. A class shows from about {needed:,.0f} '
-            f"rows at one peer, and the rows in all are about {sizes}. Check that the label has "
-            f"two values or more, then add rows{remedy}."
+            f'"{label}" shows {seen}, and a model needs two. A class shows from about '
+            f"{needed:,.0f} rows at one peer, and the rows in all are about {sizes}. Check that "
+            f"the label has two values or more, then add rows{remedy}."
         )
 
 

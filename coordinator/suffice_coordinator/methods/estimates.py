@@ -32,6 +32,8 @@ class Solution:
     """One for each labelled peer of a vertical study, or one for all peers of a horizontal one."""
     fit: Fit
     joined: Joined | None = None
+    students: tuple[Local, ...] = ()
+    """Peers without the label that add to the model. Their moments have a single class."""
 
 
 def site_peers(plan: Plan) -> list[tuple[str, ...]]:
@@ -41,6 +43,10 @@ def site_peers(plan: Plan) -> list[tuple[str, ...]]:
 
 def is_split(plan: Plan) -> bool:
     return plan.study.layout == "vertical" and len(plan.parts) > 1
+
+
+def is_logistic(plan: Plan) -> bool:
+    return plan.study.method == "auto" and plan.study.loss != "square"
 
 
 def prior_for(plan: Plan, moments: ClassMoments, shared: Fit | None = None) -> Prior:
@@ -58,12 +64,12 @@ def shared_moments(plan: Plan, sites: Sequence[ClassMoments]) -> ClassMoments | 
     if not names:
         return None
     first = sites[0].only(names)
+    if not first.sum_noise:
+        return first
     trust = np.array([(site.counts / (site.sum_noise + 1)) ** 2 for site in sites])
     means = np.array([site.only(names).class_means for site in sites])
     pooled = (trust[:, :, None] * means).sum(axis=0) / trust.sum(axis=0)[:, None]
     sums, noise = pooled * first.counts[:, None], first.sum_noise / len(sites) ** 0.5
-    if not first.sum_noise:
-        return first
     return replace(first, sums=sums, sum_noise=noise)
 
 
@@ -74,7 +80,7 @@ def fit_site(
     moments: ClassMoments,
     shared: Fit | None = None,
 ) -> Fit:
-    if plan.study.loss == "square" or plan.study.method == "rado":
+    if not is_logistic(plan):
         return discriminant(moments, prior_for(plan, moments))
     gradients = read_gradients(exchanges, peers, moments.columns)
     return settle(moments, gradients, prior_for(plan, moments, shared))
@@ -84,7 +90,8 @@ def fit_shared(plan: Plan, exchanges: Sequence[Exchange], sites: Sequence[ClassM
     moments = shared_moments(plan, sites)
     if moments is None:
         return Fit.constant(log_odds(sites[0].priors))
-    return fit_site(plan, exchanges, site_peers(plan)[0], moments)
+    gradients = read_gradients(exchanges, site_peers(plan)[0], moments.columns)
+    return settle(moments, gradients, prior_for(plan, moments))
 
 
 def site_moments(plan: Plan, exchanges: Sequence[Exchange]) -> dict[tuple[str, ...], ClassMoments]:
@@ -99,10 +106,10 @@ def solve(
         Local(peers, own, fit_site(plan, exchanges, peers, own, shared))
         for peers, own in moments.items()
     ]
-    return assemble(sites, shared)
+    return assemble(plan, sites, shared)
 
 
-def assemble(sites: Sequence[Local], shared: Fit | None) -> Solution:
+def assemble(plan: Plan, sites: Sequence[Local], shared: Fit | None) -> Solution:
     if shared is None:
         return Solution(tuple(sites), sites[0].fit)
     peers = {
@@ -110,5 +117,16 @@ def assemble(sites: Sequence[Local], shared: Fit | None) -> Solution:
         for site in sites
         if len(site.moments.columns) > len(shared.columns)
     }
-    joined = join(shared, sites[0].moments.priors, peers)
+    joined = join(shared, sites[0].moments.priors, peers, logistic=is_logistic(plan))
     return Solution(tuple(sites), joined.fit, joined)
+
+
+def with_students(
+    solution: Solution, students: Sequence[Local], strengths: Sequence[float]
+) -> Solution:
+    """Add evidence that was taught to peers without the label, given what the others know."""
+    if solution.joined is None or not students:
+        return solution
+    evidence = {student.peers[0]: student.fit for student in students}
+    joined = solution.joined.with_taught(evidence, dict(zip(evidence, strengths, strict=True)))
+    return replace(solution, fit=joined.fit, joined=joined, students=tuple(students))

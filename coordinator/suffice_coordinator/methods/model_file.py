@@ -26,7 +26,7 @@ def model_file(
 ) -> ModelFile:
     means = {
         column.name: site.moments.mean[span]
-        for site in reversed(solution.sites)
+        for site in reversed((*solution.sites, *solution.students))
         for column, span in zip(site.moments.columns, spans(site.moments.columns), strict=True)
     }
     whole, joined, split = _scorecard(plan, solution.fit, means), solution.joined, None

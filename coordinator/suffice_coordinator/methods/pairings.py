@@ -19,7 +19,7 @@ def check_pairing(study: Study, unlabelled: Sequence[str]) -> None:
     if unlabelled and (study.layout == "horizontal" or study.method == "rado"):
         raise InvalidStudy(
             f'peer "{unlabelled[0]}" has no column "{study.label}", and this {study.layout} study '
-            f'with method "{study.method}" needs the label at every peer. Change "label" or "peers".'
+            f'with method "{study.method}" needs it at every peer. Change "label" or "peers".'
         )
     if study.method == "rado" and not study.shared:
         raise InvalidStudy('method "rado" builds its blocks from shared columns. Add "shared".')

@@ -168,7 +168,7 @@ def _deal_features(
     dealt = []
     for part in parts:
         own = [spelling[key] for key in sorted(usable - common) if holders[key][0] == part.name]
-        if not shared and not own and not (part.labelled and study.key):
+        if not shared and not own:
             raise InvalidStudy(
                 f'peer "{part.name}" has no column to learn from in a {study.layout} study (it '
                 f'offers: {_listed(part.dataset.columns)}). Change "layout", "features" or "peers".'

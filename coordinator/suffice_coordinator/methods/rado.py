@@ -97,7 +97,7 @@ def with_rados(plan: Plan, exchanges: Sequence[Exchange], solution: Solution) ->
 def _standardiser(
     plan: Plan, moments: ClassMoments, columns: Sequence[Encoding]
 ) -> tuple[Matrix, Matrix]:
-    """The slots' means, and (width, features): a unit-variance feature for each slot that varies."""
+    """The slots' means, and (width, features): each slot that varies, at unit variance."""
     slots = slots_of(moments.columns, [column.name for column in columns])
     variance = moments.scatter.diagonal()[slots] / moments.rows
     varies = variance > (1e-6 + 3 * moments.sum_noise) / moments.rows

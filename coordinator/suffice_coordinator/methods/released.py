@@ -10,7 +10,7 @@ from suffice_common.arrays import Matrix
 from suffice_common.cells import spell_day, spell_number
 from suffice_common.encoding import Encoding
 from suffice_common.protocol import Release
-from suffice_common.queries import Blocks, LabelledSum, Moments, Profile, Scores, Step
+from suffice_common.queries import Blocks, Buckets, LabelledSum, Moments, Profile, Scores, Step
 from suffice_common.schema import Document, PeerName
 from suffice_coordinator.learning.moments import released_cells
 from suffice_coordinator.methods.plan import Plan
@@ -43,9 +43,9 @@ def released_tables(plan: Plan, exchanges: Sequence[Exchange]) -> list[ReleasedT
                 name=name if number == 1 else f"{name}_{number}",
                 peer=each.peer,
                 description=description,
-                sigma=each.release.sigma,
+                sigma=float(each.release.sigma),
                 columns=tuple(columns),
-                rows=tuple(map(tuple, rows)),
+                rows=tuple(tuple(float(x) if type(x) is int else x for x in row) for row in rows),
             )
             tables.append(table)
     return sorted(tables, key=lambda table: plan.study.peers.index(table.peer))
@@ -67,6 +67,10 @@ def _layouts(exchange: Exchange) -> Iterator[Layout]:
             rows = [[output, *sums] for output, sums in enumerate(values.tolist())]
             what = f"Sums of rows, each under a {query.weighting.kind} weight."
             yield "step", what, ["output", "weight", *_slots(query.columns)], rows
+        case Buckets():
+            rows = [[bucket, *sums] for bucket, sums in enumerate(values.T.tolist())]
+            sums = [f"sum_{k}" for k in range(len(values))] if query.weighting else ["rows"]
+            yield "buckets", "Sums over rows whose keys hash alike.", ["bucket", *sums], rows
         case Scores():
             groups = (
                 _classes(query) if query.outputs == 1 else ["others", "own, wrong", "own, right"]

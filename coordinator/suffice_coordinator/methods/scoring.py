@@ -19,7 +19,7 @@ from suffice_coordinator.learning.quality import (
     unique_shares,
 )
 from suffice_coordinator.methods.budget import Budget
-from suffice_coordinator.methods.estimates import Local, Solution
+from suffice_coordinator.methods.estimates import Local, Solution, is_logistic
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.rounds import Method, Round
 from suffice_coordinator.methods.sites import Site, pooled
@@ -42,10 +42,11 @@ class Scored:
     peers: Mapping[str, Measured]
 
 
-def score_site(plan: Plan, site: Site, local: Local, budget: Budget) -> Method[Scored]:
-    """Spend all that the site's peers have left."""
+def score_site(
+    plan: Plan, site: Site, local: Local, budget: Budget, share: float
+) -> Method[Scored]:
     holdout = plan.study.holdout
-    sigma = site.sigma(min(budget.left(part) for part in site.parts), 1)
+    sigma = site.sigma(share, 1)
     rarest = (holdout or 1) * local.moments.counts.min()
     bins = int(np.clip(rarest / (3 * sigma + 1), 10, 60))
     edges = score_edges(local.fit, local.moments, bins)
@@ -53,7 +54,7 @@ def score_site(plan: Plan, site: Site, local: Local, budget: Budget) -> Method[S
         (
             part.name,
             Scores(
-                rho=budget.take(part, 1),
+                rho=budget.take(part, share),
                 rows="held_out" if holdout else "training",
                 label=site.label,
                 columns=local.fit.columns,
@@ -76,7 +77,7 @@ def score_site(plan: Plan, site: Site, local: Local, budget: Budget) -> Method[S
             edges, both, noise * np.array([classes - 1, 2**0.5]), classes, right.sum()
         )
 
-    logistic = plan.study.method == "auto" and plan.study.loss != "square"
+    logistic = is_logistic(plan)
     slope, shift = 1.0, 0.0
     # A logistic model is calibrated on its training rows already, and a given penalty is to hold.
     if not logistic or (holdout and not plan.study.penalty):
@@ -110,6 +111,9 @@ def evaluate(solution: Solution, scored: Sequence[Scored]) -> Evaluation:
     column_adds: dict[str, float] = {}
     for site in reversed(solution.sites):
         column_adds |= _column_adds(site, site.fit, separation(site.moments, site.fit), whole)
+    for student in solution.students:
+        taught = _column_adds(student, student.fit, joined.strengths[student.peers[0]], whole)
+        column_adds = taught | column_adds
     return Evaluation(
         joint_auc=_auc_range(joined, peers),
         peers=peers,

@@ -95,9 +95,9 @@ def read_gradients(
     taken: dict[str, list[tuple[Residual, Release]]] = {peer: [] for peer in peers}
     for each in exchanges:
         query = each.query
-        if each.peer in taken and isinstance(query, Step) and query.columns == tuple(columns):
-            if isinstance(query.weighting, Residual):
-                taken[each.peer].append((query.weighting, each.release))
+        ours = each.peer in taken and isinstance(query, Step) and query.columns == tuple(columns)
+        if ours and isinstance(query, Step) and isinstance(query.weighting, Residual):
+            taken[each.peer].append((query.weighting, each.release))
     return [
         gradient_of(columns, together[0][0], [release for _, release in together])
         for together in zip(*taken.values(), strict=False)

@@ -25,8 +25,8 @@ def check_moments(
     sites: Mapping[tuple[str, ...], ClassMoments],
 ) -> list[Finding]:
     findings = []
-    for peers, moments in sites.items():
-        findings += _check_classes(peers, label, moments)
+    for peers, site in sites.items():
+        findings += _check_classes(peers, label, site)
     moments = list(sites.values())
     shared = shared_moments(plan, moments) if is_split(plan) else moments[0]
     if len(plan.labelled) > 1:
@@ -81,7 +81,7 @@ def _check_signal(plan: Plan, sites: Sequence[ClassMoments]) -> list[Finding]:
     if noise_share > 0.5:
         times = noise_share / max(1 - noise_share, 0.01)
         raise TooLittleSignal(
-            f'no column stands out from the noise as a predictor of "{plan.study.label}". The noise '
+            f'no column stands out from the noise as a predictor of "{plan.study.label}". It '
             f"would match sampling error with {times:.1f} times the rows or {times**0.5:.1f} times "
             'the epsilon. Fewer "features" would also lower it.'
         )

@@ -8,10 +8,11 @@ from suffice_common.errors import TooLittleSignal
 from suffice_common.model import Finding, ModelFile
 from suffice_common.study import Refit
 from suffice_coordinator.learning.moments import ClassMoments
-from suffice_coordinator.methods import estimates, rado
+from suffice_coordinator.methods import estimates, keyed, rado
 from suffice_coordinator.methods.budget import Budget, share_for
 from suffice_coordinator.methods.census import Census, take_census
 from suffice_coordinator.methods.descent import descend
+from suffice_coordinator.methods.keyed_links import try_key
 from suffice_coordinator.methods.model_file import model_file
 from suffice_coordinator.methods.narrowing import narrowed
 from suffice_coordinator.methods.plan import Plan
@@ -36,6 +37,7 @@ class Shares:
     rest: float
     """For logistic steps, or for rados."""
     steps: int
+    scoring: float
 
 
 def train(plan: Plan) -> Method[ModelFile]:
@@ -48,8 +50,8 @@ def _train(plan: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     census = yield from take_census(plan, budget)
     encodings = yield from find_encodings(plan, budget, census.rows, linear=by_rados)
     sites = _sites(plan, census, encodings)
-    shares = [_shares(plan, site, budget) for site in sites]
-    pairs = list(zip(sites, shares, strict=True))
+    key = yield from try_key(plan, budget, census)
+    pairs = [(site, _shares(plan, site, budget, key.share(site.peers[0]))) for site in sites]
     yield from together([ask_moments(site, budget, s.sums, s.gram) for site, s in pairs])
     moments = estimates.site_moments(plan, exchanges)
     findings = [*census.findings, *_unused(plan, encodings)]
@@ -62,11 +64,15 @@ def _train(plan: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     solution = estimates.solve(plan, exchanges, moments)
     if by_rados and not solution.joined:
         solution = rado.with_rados(plan, exchanges, solution)
-    locals_ = zip(sites, solution.sites, strict=True)
-    scored = yield from together([score_site(plan, *pair, budget) for pair in locals_])
+    fitted = zip(pairs, solution.sites, strict=True)
+    scored = yield from together(
+        [score_site(plan, site, local, budget, s.scoring) for (site, s), local in fitted]
+    )
     shared = solution.joined.shared if solution.joined else None
-    solution = estimates.assemble([each.local for each in scored], shared)
-    evaluation = evaluate(solution, scored)
+    solution = estimates.assemble(plan, [each.local for each in scored], shared)
+    used = yield from keyed.use_key(plan, budget, census, encodings, exchanges, key, solution)
+    solution, findings = used.solution, findings + used.findings
+    evaluation = used.reported(evaluate(solution, scored))
     if by_rados and solution.joined:
         solution = rado.with_rados(plan, exchanges, solution)
         evaluation = evaluation.model_copy(update={"joint_auc": None})
@@ -74,7 +80,7 @@ def _train(plan: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
 
 
 def refit(plan: Plan, exchanges: Sequence[Exchange], changes: Refit) -> ModelFile:
-    """No peer is asked. Gradients are reused as a quadratic picture of the loss near the old model."""
+    """No peer is asked. The gradients serve as a quadratic picture of the loss near the model."""
     narrow = narrowed(plan, changes)
     solution = estimates.solve(narrow, exchanges, estimates.site_moments(narrow, exchanges))
     evaluation = evaluate(solution, [])
@@ -105,21 +111,21 @@ def _sites(plan: Plan, census: Census, encodings: Mapping[str, Encoding]) -> lis
     return sites
 
 
-def _shares(plan: Plan, site: Site, budget: Budget) -> Shares:
+def _shares(plan: Plan, site: Site, budget: Budget, for_key: float) -> Shares:
     held_out = site.rows * (plan.study.holdout or 1) / len(site.parts) ** 0.5
     scoring = share_for(site.parts[0], held_out / 2_000, 1, *SCORING)
-    left = min(budget.left(part) for part in site.parts) - scoring
+    left = min(budget.left(part) for part in site.parts) * (1 - for_key) - scoring
     if plan.study.method == "rado":
-        return Shares(0.15 * left, 0.15 * left, 0.7 * left, 0)
+        return Shares(0.15 * left, 0.15 * left, 0.7 * left, 0, scoring)
     clarity = site.rows / (site.sigma(left, len(site.columns) + 1) + 1e-9)
     # On a small table, gradients are mostly noise and the class sums need all they can get.
     if plan.study.loss == "square" or clarity < 100:
         sums = 0.6 if clarity < 100 else 0.35
-        return Shares(sums * left, (1 - sums) * left, 0, 0)
+        return Shares(sums * left, (1 - sums) * left, 0, 0, scoring)
     gram = 0.25 if site.label and len(site.label.levels) == 2 else 0.12
     sums = 0.3 if clarity < 400 else 0.12
     steps = QUIET_STEPS if clarity > 10_000 else STEPS
-    return Shares(sums * left, gram * left, (1 - sums - gram) * left, steps)
+    return Shares(sums * left, gram * left, (1 - sums - gram) * left, steps, scoring)
 
 
 def _descend(

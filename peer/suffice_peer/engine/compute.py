@@ -10,7 +10,7 @@ import numpy as np
 from suffice_common.arrays import Integers
 from suffice_common.encoding import GRAIN, Encoding
 from suffice_common.privacy import SMALLEST_GROUP
-from suffice_common.queries import Blocks, Moments, Profile, Query, Scores, Step
+from suffice_common.queries import Blocks, Buckets, Moments, Profile, Query, Scores, Step
 from suffice_peer.engine import sums
 from suffice_peer.engine.chunks import Snapshot
 from suffice_peer.engine.levels import common_levels
@@ -22,6 +22,7 @@ SHARES: dict[type, Callable[[Any, Selection], Integers]] = {
     Moments: sums.moments,
     Blocks: sums.blocks,
     Step: sums.step,
+    Buckets: sums.buckets,
     Scores: sums.scores,
 }
 
@@ -44,6 +45,8 @@ def unit(query: Query) -> float:
             return GRAIN
         case Step():
             return GRAIN * sums.WEIGHT_GRAIN / query.clip
+        case Buckets():
+            return sums.WEIGHT_GRAIN / query.clip if query.weighting else 1
         case Scores():
             return max(query.outputs - 1, 1)
 
@@ -55,11 +58,15 @@ class Engine:
         self._snapshot = snapshot
         self._cache = PositionCache()
 
-    def compute(self, query: Query, *, holdout: float, exact: bool) -> Sums:
-        scope = Scope(query.rows, holdout, None if isinstance(query, Profile) else query.label)
+    def compute(self, query: Query, *, holdout: float, exact: bool, seed: int = 0) -> Sums:
+        label = None if isinstance(query, Profile) else query.label
+        scope = Scope(query.rows, holdout, seed, label)
         if exact and not isinstance(query, Profile):
             scope = self._without_small_groups(scope, query.label_count, _summed_columns(query))
         values = self._total(partial(SHARES[type(query)], query), scope, query.shape)
+        if exact and isinstance(query, Buckets):
+            counting = partial(sums.buckets, query.model_copy(update={"weighting": None}))
+            values *= self._total(counting, scope, (1, query.hashing.buckets)) >= SMALLEST_GROUP
         levels: list[dict[str, int]] = []
         if isinstance(query, Profile):
             count = partial(common_levels, partial(self._selections, scope), exact=exact)

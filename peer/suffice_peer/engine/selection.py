@@ -1,7 +1,7 @@
 """The rows of one chunk that a query covers, encoded."""
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
@@ -10,7 +10,9 @@ import numpy as np
 
 from suffice_common.arrays import Integers, Mask
 from suffice_common.encoding import Encoding
+from suffice_common.queries import Hashing
 from suffice_peer.engine.chunks import Chunk
+from suffice_peer.engine.keys import key_hashes, mixed
 
 CACHE_BYTES = 400 << 20  # 200 million cells, which keeps a peer under 1 GB
 
@@ -19,17 +21,16 @@ class PositionCache:
     """Encoded columns of recent queries. A study reads the same ones round after round."""
 
     def __init__(self) -> None:
-        self._held: OrderedDict[tuple[int, Encoding], Integers] = OrderedDict()
+        self._held: OrderedDict[Hashable, Integers] = OrderedDict()
         self._bytes = 0
         self._lock = Lock()
 
-    def get(self, number: int, chunk: Chunk, column: Encoding) -> Integers:
-        key = number, column
+    def get(self, key: Hashable, make: Callable[[], Integers]) -> Integers:
         with self._lock:
             if key in self._held:
                 self._held.move_to_end(key)
                 return self._held[key]
-        positions = column.positions(chunk.cells(column.name))
+        positions = make()
         with self._lock:
             if self._held.setdefault(key, positions) is positions:
                 self._bytes += positions.nbytes
@@ -44,6 +45,7 @@ class Scope:
 
     rows: str
     holdout: float
+    seed: int
     label: Encoding | None = None
     dropped: tuple[int, ...] = ()
     """Exact mode: the labels that too few rows have."""
@@ -58,11 +60,15 @@ class Selection:
     scope: Scope
     cache: PositionCache
 
+    def _encoded(self, column: Encoding) -> Integers:
+        key = self.number, column
+        return self.cache.get(key, lambda: column.positions(self.chunk.cells(column.name)))
+
     @cached_property
     def _all_labels(self) -> Integers:
         if self.scope.label is None:
             return np.zeros(self.chunk.rows, dtype=np.uint16)
-        return self.cache.get(self.number, self.chunk, self.scope.label)
+        return self._encoded(self.scope.label)
 
     @cached_property
     def index(self) -> Integers | slice:
@@ -72,7 +78,9 @@ class Selection:
         if scope.dropped:
             keep &= ~np.isin(self._all_labels, scope.dropped)
         if scope.rows != "all":
-            held_out = self.chunk.fingerprints() < np.uint64(scope.holdout * 2.0**64)
+            held_out = mixed(self.chunk.fingerprints(), scope.seed) < np.uint64(
+                scope.holdout * 2.0**64
+            )
             keep &= held_out == (scope.rows == "held_out")
         return slice(None) if keep.all() else np.flatnonzero(keep)
 
@@ -85,6 +93,13 @@ class Selection:
         return len(self.labels)
 
     def positions(self, column: Encoding) -> Integers:
-        positions = self.cache.get(self.number, self.chunk, column)[self.index].astype(np.intp)
+        positions = self._encoded(column)[self.index].astype(np.intp)
         moves = self.scope.moves.get(column)
         return positions if moves is None else moves[positions]
+
+    def buckets(self, hashing: Hashing) -> Integers:
+        """Each row's bucket. A blank key gets the number after the last."""
+        key = hashing.key
+        hashes = self.cache.get((self.number, key), lambda: key_hashes(self.chunk, key))[self.index]
+        bucket = mixed(hashes, hashing.salt) % np.uint64(hashing.buckets)
+        return np.where(hashes == 0, hashing.buckets, bucket.astype(np.intp))

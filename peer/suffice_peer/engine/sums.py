@@ -6,7 +6,7 @@ import numpy as np
 
 from suffice_common.arrays import Integers, Matrix, softmax
 from suffice_common.encoding import GRAIN, Encoding, gram_cells, spans, total_width
-from suffice_common.queries import Blocks, Moments, Profile, Scores, Step
+from suffice_common.queries import Blocks, Buckets, Moments, Profile, Scores, Step
 from suffice_peer.engine.selection import Selection
 from suffice_peer.engine.weights import logits, row_weights
 
@@ -97,6 +97,16 @@ def step(query: Step, selection: Selection) -> Integers:
         spilt = np.add.reduceat(mass * spill, starts, axis=1)
         sums[:, span] = GRAIN * np.add.reduceat(mass, starts, axis=1) - np.diff(spilt, prepend=0)
     return sums.astype(np.int64)
+
+
+def buckets(query: Buckets, selection: Selection) -> Integers:
+    weights = np.ones((selection.rows, 1))
+    if query.weighting:
+        positions = [selection.positions(column) for column in query.columns]
+        weights = row_weights(query.weighting, query.columns, positions, selection)
+        weights = clipped(weights, query.clip)
+    bucket, count = selection.buckets(query.hashing), query.hashing.buckets
+    return np.array([np.bincount(bucket, w, count + 1)[:count] for w in weights.T], dtype=np.int64)
 
 
 def scores(query: Scores, selection: Selection) -> Integers:

@@ -6,7 +6,7 @@ import numpy as np
 
 from suffice_common.arrays import Integers, Matrix, softmax
 from suffice_common.encoding import GRAIN, Encoding, spans
-from suffice_common.queries import Linear, Residual, Weighting
+from suffice_common.queries import Linear, Relay, Residual, Weighting
 from suffice_peer.engine.selection import Selection
 
 
@@ -32,8 +32,12 @@ def row_weights(
     """(rows, outputs), finite and not yet clipped."""
     match weighting:
         case Residual():
-            chances = softmax(logits(weighting.model, columns, positions, selection.rows))
+            chances = logits(weighting.model, columns, positions, selection.rows)
+            chances = softmax(chances) if weighting.link == "softmax" else chances
             residual = np.array(weighting.targets).take(selection.labels, axis=0) - chances
             if not weighting.curvature:
                 return residual
             return np.hstack([residual, weighting.curvature * chances * (1 - chances)])
+        case Relay():
+            values = np.pad(np.array(weighting.values).T, ((0, 1), (0, 0)))
+            return values.take(selection.buckets(weighting.hashing), axis=0)

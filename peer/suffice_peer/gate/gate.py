@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakValueDictionary
 
 from suffice_common.errors import (
@@ -38,6 +39,7 @@ from suffice_common.protocol import (
     Request,
 )
 from suffice_common.queries import Query
+from suffice_common.study import Study
 from suffice_common.wire.codec import decode_request, encode_answer
 from suffice_peer.config import PeerConfig
 from suffice_peer.datasets import Datasets, Published
@@ -57,17 +59,18 @@ class _Paid:
 
     query: Query
     snapshot: Published
-    holdout: float
+    study: Study
     noise: Noise | None
     """None in an exact study."""
 
     def release(self) -> Release:
-        engine = self.snapshot.engine
+        study, engine = self.study, self.snapshot.engine
+        compute = partial(engine.compute, self.query, holdout=study.holdout, seed=study.seed)
         if self.noise is None:
-            sums = engine.compute(self.query, holdout=self.holdout, exact=True)
+            sums = compute(exact=True)
             return Release(sums.values, sums.unit, scale=0.0, levels=sums.levels)
         with timing.coarse():
-            return self.noise.add(engine.compute(self.query, holdout=self.holdout, exact=False))
+            return self.noise.add(compute(exact=False))
 
 
 class Gate:
@@ -231,11 +234,11 @@ class Gate:
         if charge is None:
             policy.check_room(query, entry)
         if plan.study.exact:
-            return _Paid(query, snapshot, plan.study.holdout, noise=None)
+            return _Paid(query, snapshot, plan.study, noise=None)
         dataset = self._config.datasets[plan.dataset]
         cost = charge.cost if charge else policy.price(query, entry, dataset, balance)
         noise = calibrate(query, snapshot.rows_per_person, cost)
-        return _Paid(query, snapshot, plan.study.holdout, noise)
+        return _Paid(query, snapshot, plan.study, noise)
 
 
 @contextmanager

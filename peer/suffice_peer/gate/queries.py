@@ -9,7 +9,7 @@ neighbouring tables for each query.
 import math
 
 from suffice_common.encoding import GRAIN
-from suffice_common.queries import Blocks, Moments, Profile, Query, Scores, Step
+from suffice_common.queries import Blocks, Buckets, Moments, Profile, Query, Scores, Step
 from suffice_peer.engine.sums import WEIGHT_GRAIN
 
 
@@ -31,6 +31,9 @@ def sensitivity(query: Query) -> float:
         case Step():
             # The outer product of the row's clipped weights with its count and columns.
             squared = (GRAIN * WEIGHT_GRAIN) ** 2 * (1 + len(query.columns))
+        case Buckets():
+            # A row falls in at most one bucket, where it adds its clipped weights, or 1.
+            squared = WEIGHT_GRAIN**2 if query.weighting else 1
         case Scores() if query.outputs == 1:
             # One bin for each model.
             squared = len(query.models)
