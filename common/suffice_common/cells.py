@@ -16,11 +16,13 @@ _EPOCH = date(1970, 1, 1).toordinal()
 # No leading zero, since 0800 is a code. At most 15 digits before the point: a float holds no more.
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_TYPEWRITER = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def fold(text: str) -> str:
-    """What names and levels are compared by: case, spacing and Unicode form do not count."""
-    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+    """What names and levels are compared by: case, spacing and typography do not count."""
+    text = " ".join(text.split()).casefold()
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_TYPEWRITER))
 
 
 def spell_number(number: float) -> str:

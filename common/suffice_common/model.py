@@ -27,6 +27,8 @@ class Term(Document):
     """Who holds the column."""
     weights: tuple[tuple[float, ...], ...]
     """(slots, classes), centred so that the average person's logits gain nothing."""
+    standard_errors: tuple[float, ...] | None = None
+    """For each slot, of the second class's weight. Only exact two-class models of whole rows."""
 
     def logits(self, rows: Rows) -> Matrix:
         name = self.encoding.name
@@ -35,8 +37,11 @@ class Term(Document):
         place = self.encoding.locate(rows[fold(name)])
         weights = np.array(self.weights)
         slot = place.astype(np.intp)
-        rise = np.diff(weights, axis=0, append=weights[-1:])
-        return weights[slot] + (place - slot)[:, None] * rise[slot]
+        logits = weights.take(slot, axis=0)
+        if self.encoding.knots:
+            rise = np.diff(weights, axis=0, append=weights[-1:])
+            logits += (place - slot)[:, None] * rise.take(slot, axis=0)
+        return logits
 
 
 class Scorecard(Document):

@@ -10,6 +10,9 @@ from suffice_coordinator.learning.fits import Fit, log_odds
 from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.ridge import Likelihood, Prior, learn_scales
 
+DAMPING = 0.03
+WIDEST_GAP = 12.0  # logits between class means; past it, wrong rows give no usable gradient
+
 
 def ridge(moments: ClassMoments, prior: Prior) -> tuple[Matrix, Prior]:
     """(width, outputs): the ridge regression of each class's indicator on the encoded rows.
@@ -76,7 +79,7 @@ def first_guess(moments: ClassMoments, prior: Prior) -> tuple[Fit, Prior]:
 
     contrasts = moments.contrasts[:, moments.outputs]
     weights = np.zeros(contrasts.shape) + prior.centre
-    groups, problems = curvatures(moments, mass, damping=0.0), []
+    groups, problems = curvatures(moments, mass, damping=DAMPING), []
     for group in groups:
         observed = contrasts[:, group.outputs] / group.factors
         observed -= group.matrix @ weights[:, group.outputs]
@@ -87,6 +90,10 @@ def first_guess(moments: ClassMoments, prior: Prior) -> tuple[Fit, Prior]:
     for group, (likelihood, observed) in zip(groups, problems, strict=True):
         weights[:, group.outputs] += likelihood.solve(observed, prior)
         centres[:, group.outputs] = group.centres
+    # A calibrated logit varies, within a class, no more than the classes' means differ.
+    gap = np.einsum("kw,wk->k", moments.gaps, weights).mean()
+    spread = np.einsum("wk,wk->k", weights, moments.within @ weights).mean()
+    weights *= min(1, 1.5 * max(gap, 0) / max(spread, 1e-12), WIDEST_GAP / max(gap, 1e-12))
     if len(moments.counts) == 2:
         centres = moments.class_means.mean(axis=0)[:, None]
     intercept = log_odds(moments.priors) - (centres * weights).sum(axis=0)

@@ -18,6 +18,7 @@ from suffice_coordinator.learning.ridge import Likelihood, Prior, learn_scales
 
 MEMORY = 6  # gradients mixed; older ones were taken too far from the optimum
 DAMPING = 0.1
+FLOOR = 0.15  # of the average row's curvature, added to every row's: rare slots overshoot first
 LONGEST_STEP = 3.0  # logits, root mean square; the loss is far from quadratic beyond that
 
 
@@ -32,6 +33,17 @@ class Gradient:
     """Likewise, of p (1 - p) x [1, row]."""
     noise: float
     mass_noise: float
+
+    def loss(self) -> tuple[float, float]:
+        """Roughly the logistic loss at `at`, and the noise on that figure.
+
+        The loss is the probabilities' entropy, about 3 p (1 - p), less residual x logit.
+        """
+        weights = np.vstack([self.at.intercept, self.at.weights]).T
+        loss = 3 * self.mass[:, 0].sum() - (weights * self.residuals).sum()
+        return float(loss), float(
+            np.hypot(self.noise * np.linalg.norm(weights), 3 * self.mass_noise)
+        )
 
 
 @dataclass(frozen=True)
@@ -49,9 +61,10 @@ def newton(
     moments: ClassMoments, gradients: Sequence[Gradient], prior: Prior, rounds: int = 1
 ) -> Newton:
     """`rounds` is how often to update the prior's scales."""
-    recent = gradients[-MEMORY:]
+    asked, gradients = len(gradients), _without_overshoots(gradients)
+    recent, longest = gradients[-MEMORY:], LONGEST_STEP / 2 ** (asked - len(gradients))
     noise = float(np.mean([gradient.noise for gradient in recent])) / len(recent) ** 0.5
-    totals, mass = _mass(moments, gradients)
+    totals, mass = slot_masses(moments, gradients, FLOOR)
     tried = np.array([gradient.at.weights for gradient in recent]) - prior.centre
     lifts = np.array([best_totals(g.residuals, moments.columns) for g in recent]) / totals
     slopes = np.array([_consistent(g.residuals, moments).T for g in recent])
@@ -89,10 +102,21 @@ def newton(
     reach = np.sqrt(np.mean(spread + (lift + moments.mean @ move) ** 2))
     return Newton(
         origin=Fit(moments.columns, intercept, start + prior.centre),
-        step=step * (LONGEST_STEP / max(reach, LONGEST_STEP)),
+        step=step * (longest / max(reach, longest)),
         prior=prior,
         decrement=float(lengths[-1, -1]),
     )
+
+
+def _without_overshoots(gradients: Sequence[Gradient]) -> list[Gradient]:
+    """Leave out the models that were far worse than an earlier one. Each halves the next step."""
+    kept, best = [], np.inf
+    for gradient in gradients:
+        loss, doubt = gradient.loss()
+        if loss - 3 * doubt < 1.5 * best + 10:
+            kept.append(gradient)
+        best = min(best, max(loss, 0) + 3 * doubt)
+    return kept
 
 
 def _consistent(sums: Matrix, moments: ClassMoments) -> Matrix:
@@ -102,7 +126,9 @@ def _consistent(sums: Matrix, moments: ClassMoments) -> Matrix:
     return sums[:, 1:] - (excess / member.sum(axis=0)) @ member.T
 
 
-def _mass(moments: ClassMoments, gradients: Sequence[Gradient]) -> tuple[Vector, Matrix]:
+def slot_masses(
+    moments: ClassMoments, gradients: Sequence[Gradient], floor: float
+) -> tuple[Vector, Matrix]:
     """The sums of p (1 - p), in all and by slot: what was measured, as far as it can be trusted."""
     fading = 0.5 ** np.arange(len(gradients))[::-1] if gradients[-1].noise else np.ones(1)
     gradients, fading = gradients[-len(fading) :], fading / fading.sum()
@@ -119,7 +145,7 @@ def _mass(moments: ClassMoments, gradients: Sequence[Gradient]) -> tuple[Vector,
     expected *= totals[:, None] / (expected @ member @ member.T)
     doubt = (expected / 2) ** 2 + 1e-9
     mass = expected + doubt / (doubt + variance) * (_consistent(measured, moments) - expected)
-    mass = np.maximum(mass, 0.3 * expected) + 0.15 * np.outer(totals, sizes / moments.rows)
+    mass = np.maximum(mass, 0.3 * expected) + floor * np.outer(totals, sizes / moments.rows)
     # With several outputs, two classes that are confused with each other both move to mend it.
     caution = 1.2 if len(shares) > 1 else 1.0
     return caution * totals, caution * mass * (sizes > 0)

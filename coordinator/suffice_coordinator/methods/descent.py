@@ -56,11 +56,11 @@ def descend(
     return gradients
 
 
-def settle(moments: ClassMoments, gradients: Sequence[Gradient], prior: Prior) -> Fit:
-    """The logistic model that the moments and whatever gradients there are point to."""
+def settle(moments: ClassMoments, gradients: Sequence[Gradient], prior: Prior) -> tuple[Fit, Prior]:
+    """The logistic model that the moments and any gradients point to, and the prior learnt."""
     fit, prior = first_guess(moments, prior)
     if not gradients:
-        return fit
+        return fit, prior
     prior = newton(moments, gradients, prior, rounds=3).prior
     found = newton(moments, gradients, prior)
-    return found.origin + found.step
+    return found.origin + found.step, found.prior

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from suffice_common.arrays import Vector
 from suffice_common.cells import fold
 from suffice_coordinator.learning.completion import Joined, join
 from suffice_coordinator.learning.discriminant import discriminant
 from suffice_coordinator.learning.fits import Fit, log_odds
 from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.ridge import Prior, make_prior
+from suffice_coordinator.learning.uncertainty import standard_errors
 from suffice_coordinator.methods.descent import settle
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.rounds import Exchange
@@ -24,6 +26,10 @@ class Local:
     peers: tuple[str, ...]
     moments: ClassMoments
     fit: Fit
+    stepped: bool = False
+    """Whether logistic steps went into it, and not only the moments."""
+    errors: Vector | None = None
+    """The weights' standard errors, where they are valid."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,18 @@ def shared_moments(plan: Plan, sites: Sequence[ClassMoments]) -> ClassMoments | 
 def fit_site(
     plan: Plan,
     exchanges: Sequence[Exchange],
-    peers: Sequence[str],
+    peers: tuple[str, ...],
     moments: ClassMoments,
-    shared: Fit | None = None,
-) -> Fit:
+    shared: Fit | None,
+) -> Local:
     if not is_logistic(plan):
-        return discriminant(moments, prior_for(plan, moments))
+        return Local(peers, moments, discriminant(moments, prior_for(plan, moments)))
     gradients = read_gradients(exchanges, peers, moments.columns)
-    return settle(moments, gradients, prior_for(plan, moments, shared))
+    fit, prior = settle(moments, gradients, prior_for(plan, moments, shared))
+    # Under noise the weights are drawn toward 0 by more than their intervals would allow for.
+    valid = gradients and plan.study.exact and shared is None and len(moments.counts) == 2
+    errors = standard_errors(moments, gradients, prior, fit) if valid else None
+    return Local(peers, moments, fit, bool(gradients), errors)
 
 
 def fit_shared(plan: Plan, exchanges: Sequence[Exchange], sites: Sequence[ClassMoments]) -> Fit:
@@ -91,7 +101,7 @@ def fit_shared(plan: Plan, exchanges: Sequence[Exchange], sites: Sequence[ClassM
     if moments is None:
         return Fit.constant(log_odds(sites[0].priors))
     gradients = read_gradients(exchanges, site_peers(plan)[0], moments.columns)
-    return settle(moments, gradients, prior_for(plan, moments))
+    return settle(moments, gradients, prior_for(plan, moments))[0]
 
 
 def site_moments(plan: Plan, exchanges: Sequence[Exchange]) -> dict[tuple[str, ...], ClassMoments]:
@@ -102,10 +112,7 @@ def solve(
     plan: Plan, exchanges: Sequence[Exchange], moments: Mapping[tuple[str, ...], ClassMoments]
 ) -> Solution:
     shared = fit_shared(plan, exchanges, list(moments.values())) if is_split(plan) else None
-    sites = [
-        Local(peers, own, fit_site(plan, exchanges, peers, own, shared))
-        for peers, own in moments.items()
-    ]
+    sites = [fit_site(plan, exchanges, peers, own, shared) for peers, own in moments.items()]
     return assemble(plan, sites, shared)
 
 

@@ -128,7 +128,7 @@ def _teach(
     solution: Solution,
     sites: Sequence[Site],
 ) -> Method[Keyed]:
-    """The teacher releases its residuals by bucket, and each student relates its columns to them."""
+    """The teacher releases its residuals by bucket; each student relates its columns to them."""
     teacher, part, exact = solution.sites[0], plan.labelled[0], plan.study.exact
     moments, rows, outputs = teacher.moments, census.rows[part.name], len(teacher.fit.intercept)
     residuals = relay.residuals_of(moments, teacher.fit, noisy=not exact)

@@ -29,7 +29,8 @@ def model_file(
         for site in reversed((*solution.sites, *solution.students))
         for column, span in zip(site.moments.columns, spans(site.moments.columns), strict=True)
     }
-    whole, joined, split = _scorecard(plan, solution.fit, means), solution.joined, None
+    whole = _scorecard(plan, solution.fit, means, solution.sites[0].errors)
+    joined, split = solution.joined, None
     if not whole.terms:
         raise TooLittleSignal('none of the "features" could be used. List others.')
     if joined:
@@ -56,7 +57,9 @@ def model_file(
     )
 
 
-def _scorecard(plan: Plan, fit: Fit, means: Mapping[str, Vector]) -> Scorecard:
+def _scorecard(
+    plan: Plan, fit: Fit, means: Mapping[str, Vector], errors: Vector | None = None
+) -> Scorecard:
     stacked = np.vstack([fit.intercept, fit.weights])
     if not np.isfinite(stacked).all():
         raise TooLittleSignal("the sums fit no finite model. Add rows, or raise the epsilon.")
@@ -68,7 +71,10 @@ def _scorecard(plan: Plan, fit: Fit, means: Mapping[str, Vector]) -> Scorecard:
         intercept = intercept + average
         if holders := tuple(part.name for part in plan.parts if column.name in part.features):
             weights = stacked[span] - average
-            terms.append(Term(encoding=column, peers=holders, weights=weights.tolist()))
+            own = None if errors is None else errors[span.start - 1 : span.stop - 1].tolist()
+            terms.append(
+                Term(encoding=column, peers=holders, weights=weights.tolist(), standard_errors=own)
+            )
     return Scorecard(intercept=intercept.tolist(), terms=tuple(terms))
 
 

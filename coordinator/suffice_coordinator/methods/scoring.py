@@ -19,14 +19,12 @@ from suffice_coordinator.learning.quality import (
     unique_shares,
 )
 from suffice_coordinator.methods.budget import Budget
-from suffice_coordinator.methods.estimates import Local, Solution, is_logistic
+from suffice_coordinator.methods.estimates import Local, Solution
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.rounds import Method, Round
 from suffice_coordinator.methods.sites import Site, pooled
 
-# How far a logit's slope may be from 1, before calibration. A discriminant's is often far off.
-LOGISTIC_DOUBT = 0.08
-SQUARE_DOUBT = 0.4
+DOUBT = 0.4  # how far from 1 the slope of a logit that comes from moments alone may be
 ASSUMPTIONS = (
     "Low: the other peers add nothing to the best one. High: given the class and the shared "
     "columns, the peers' scores are independent and normal. Both ends allow for the error in the "
@@ -77,11 +75,8 @@ def score_site(
             edges, both, noise * np.array([classes - 1, 2**0.5]), classes, right.sum()
         )
 
-    logistic = is_logistic(plan)
-    slope, shift = 1.0, 0.0
-    # A logistic model is calibrated on its training rows already, and a given penalty is to hold.
-    if not logistic or (holdout and not plan.study.penalty):
-        slope, shift = platt(counts(releases), LOGISTIC_DOUBT if logistic else SQUARE_DOUBT)
+    # Logistic steps calibrate a model on all its training rows, which a tenth cannot better.
+    slope, shift = (1.0, 0.0) if local.stepped else platt(counts(releases), DOUBT)
     fit = local.fit * slope + Fit.constant(np.full(len(local.fit.intercept), shift))
 
     def measured(releases: Sequence[Release]) -> Measured | None:

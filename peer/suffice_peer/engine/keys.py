@@ -9,6 +9,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+from suffice_common.arrays import Integers
 from suffice_common.cells import level_key
 from suffice_peer.engine.chunks import Chunk
 
@@ -32,9 +33,9 @@ def key_hashes(chunk: Chunk, key: Sequence[str]) -> Hashes:
     return np.where(blank, np.uint64(0), hashes | np.uint64(1))
 
 
-def mixed(hashes: Hashes, salt: int) -> Hashes:
+def mixed(hashes: Integers, salt: int) -> Hashes:
     """SplitMix64's output function: another uniform hash for each salt."""
-    hashes = hashes + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    hashes = (hashes ^ (hashes >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    hashes = (hashes ^ (hashes >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return hashes ^ (hashes >> np.uint64(31))
+    state = hashes + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))

@@ -100,7 +100,7 @@ def step(query: Step, selection: Selection) -> Integers:
 
 
 def buckets(query: Buckets, selection: Selection) -> Integers:
-    weights = np.ones((selection.rows, 1))
+    weights: Matrix = np.ones((selection.rows, 1))
     if query.weighting:
         positions = [selection.positions(column) for column in query.columns]
         weights = row_weights(query.weighting, query.columns, positions, selection)
