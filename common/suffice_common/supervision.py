@@ -29,17 +29,30 @@ def check_prior(prior: float) -> float:
     return float(prior)
 
 
+def check_pair_prior(prior: float) -> float:
+    if abs(check_prior(prior) - 0.5) < LEAST_CONTRAST:
+        raise ValueError(
+            "with a prior so near 0.5, similar and dissimilar pairs hold the same mixture of "
+            "classes. Use another kind of supervision"
+        )
+    return float(prior)
+
+
 def check_shares(shares: ArrayLike, names: Sequence[str]) -> Matrix:
     """Rows of class shares, rescaled to sum to exactly 1, or a ValueError that names the row."""
     table = np.array(shares, dtype=np.float64, ndmin=2)
-    for name, row in zip(names, table, strict=True):
-        if not row.any():
-            raise ValueError(f"{name} has no share. Give the share of each class")
-        if not ((row >= 0) & (row <= 1)).all():
-            raise ValueError(f"{name} has a share outside 0 to 1. Write 25% as 0.25")
-        if abs(row.sum() - 1) > ROUNDING:
-            raise ValueError(f"the shares of {name} sum to {row.sum():.4g}. Make them sum to 1")
-    return table / table.sum(axis=1, keepdims=True)
+    totals = table.sum(axis=1)
+    for wrong, message in (
+        (~table.any(axis=1), "{} has no share. Give the share of each class"),
+        (
+            ~((table >= 0) & (table <= 1)).all(axis=1),
+            "{} has a share outside 0 to 1. Write 25% as 0.25",
+        ),
+        (np.abs(totals - 1) > ROUNDING, "the shares of {} sum to {:.4g}. Make them sum to 1"),
+    ):
+        if wrong.any():
+            raise ValueError(message.format(names[wrong.argmax()], totals[wrong.argmax()]))
+    return table / totals[:, None]
 
 
 def check_transition(transition: ArrayLike, classes: Sequence[str] | None = None) -> Matrix:
@@ -172,7 +185,7 @@ class TwoClasses(Kind):
 
 
 class PositiveUnlabeled(TwoClasses):
-    """Some positives are marked. A row whose label is blank or `negative` may be of either class."""
+    """Some positives are marked. A row labelled blank or `negative` may be of either class."""
 
     kind: Literal["positive_unlabeled"] = "positive_unlabeled"
     prior: float | Estimate
@@ -218,11 +231,7 @@ class SimilarDissimilar(TwoClasses):
     @model_validator(mode="after")
     def _check(self) -> Self:
         _distinct("labels", (self.similar, self.dissimilar))
-        if abs(self.prior - 0.5) < LEAST_CONTRAST:
-            raise ValueError(
-                "with a prior so near 0.5, similar and dissimilar pairs hold the same mixture of "
-                "classes. Use another kind of supervision"
-            )
+        check_pair_prior(self.prior)
         return self
 
 
@@ -305,7 +314,7 @@ class Proportions(Kind):
     estimator: Literal["auto", "mm", "lmm", "amm_min", "amm_max"] = "auto"
     """The mean map, the Laplacian mean map, or the alternating mean map."""
     similarity: Literal["g", "gs", "nc"] = "gs"
-    """How the Laplacian mean map compares bags: by shares, by mean rows, or by normalised cut."""
+    """The Laplacian's: of mean rows, at scale 1 or at the bags' own; or the normalised cut."""
 
     @property
     def classes(self) -> tuple[str, ...]:
