@@ -11,11 +11,15 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
+from suffice.validation import validate
 from suffice_common.arrays import Mask, Matrix
 from suffice_common.cells import Cells, fold
 from suffice_common.encoding import Encoding
-from suffice_common.errors import InvalidConfig, InvalidModel
-from suffice_common.model import ModelFile
+from suffice_common.errors import InvalidConfig, InvalidModel, UnknownColumn, UnreadableTable
+from suffice_common.evaluation import Measured
+from suffice_common.explanation import main_reasons
+from suffice_common.model import ModelFile, Scorecard, Term
+from suffice_common.parts import at_hand
 from suffice_common.schema import explain
 from suffice_common.tables.files import open_table
 from suffice_common.tables.raw import quote
@@ -84,43 +88,29 @@ class Report:
         ]
 
 
-class Scoring:
-    """One model over one table. `report` grows as the batches are read."""
+class Reader:
+    """A table read for some of a model's terms. `report` grows as the batches are read."""
 
-    def __init__(self, model: ModelFile, path: Path, reading: Reading) -> None:
-        self.model, self.report = model, Report()
-        self.table: Table = open_table(path, reading)
-        self.table.require(model.columns)
-        for encoding in (term.encoding for term in model.terms):
+    def __init__(self, table: Table, terms: Sequence[Term]) -> None:
+        self.table, self.report = table, Report()
+        self._encodings = [term.encoding for term in terms]
+        table.require([encoding.name for encoding in self._encodings])
+        for encoding in self._encodings:
             # The model knows which columns hold dates, so 45322 there is a spreadsheet's date.
-            if encoding.dates and encoding.knots and not self.table.settings(encoding.name).kind:
-                self.table.adjust(encoding.name, kind="date", levels=encoding.levels)
+            if encoding.dates and encoding.knots and not table.settings(encoding.name).kind:
+                table.adjust(encoding.name, kind="date", levels=encoding.levels)
 
-    def batches(self, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Matrix]]:
-        """Each batch, with the columns of `also` too, and its (rows, classes) probabilities."""
-        for batch in self.table.batches([*self.model.columns, *also]):
+    def batches(self, also: Sequence[str] = (), *, skip_blank: bool = False) -> Iterator[Batch]:
+        names = [*(encoding.name for encoding in self._encodings), *also]
+        for batch in self.table.batches(names, skip_blank=skip_blank):
             self.report.rows += len(batch.raw)
-            for term in self.model.terms:
-                self._count(term.encoding, batch)
-            yield batch, self.model.probabilities(batch.rows)
+            for encoding in self._encodings:
+                self._count(encoding, batch)
+            yield batch
 
-    def write_csv(self, out: IO[bytes], carried: Sequence[str] = ()) -> None:
-        """The carried columns as the source has them, the likeliest class, then p_<class>."""
-        self.table.require(carried)
-        names = [*carried, "prediction", *(f"p_{name}" for name in self.model.classes)]
-        if len(set(names)) < len(names):
-            raise InvalidConfig(f"the output would repeat one of {listing(names)}. Change --id.")
-        header = as_text(pl.Series(names)).to_list()
-        classes = as_text(pl.Series(self.model.classes))
-        first = True
-        for batch, chances in self.batches():
-            kept = (batch.raw.frame.to_series(self.table.places(name)[0]) for name in carried)
-            likeliest = classes.gather(chances.argmax(axis=1))
-            columns = [*map(as_text, kept), likeliest, *chances.T]
-            out.write(_csv(dict(zip(header, columns, strict=True)), header=first))
-            first = False
-        if first:
-            out.write(_csv(dict.fromkeys(header, ()), header=True))
+    @property
+    def notes(self) -> list[str]:
+        return [*self.table.raw.notes, *self.report.lines()]
 
     def _count(self, encoding: Encoding, batch: Batch) -> None:
         name, column = encoding.name, batch.columns[fold(encoding.name)]
@@ -130,11 +120,13 @@ class Scoring:
         self.report.unreadable[name] += int(np.count_nonzero(unreadable))
         self.report.unseen[name] += int(np.count_nonzero(strange & ~unreadable))
         if name not in self.report.first and (either := strange | unreadable).any():
-            row = int(either.argmax())
-            cell = batch.raw.frame[row, self.table.places(name)[0]]
-            self.report.first[name] = (
-                f"{quote(cell)} ({self.table.raw.unit} {batch.raw.lines[row]})"
-            )
+            self.report.first[name] = self.where(batch, name, either)
+
+    def where(self, batch: Batch, name: str, marked: Mask) -> str:
+        """The first marked cell of a column, with its line."""
+        row = int(marked.argmax())
+        cell = batch.raw.frame[row, self.table.places(name)[0]]
+        return f"{quote(cell)} ({self.table.raw.unit} {batch.raw.lines[row]})"
 
 
 def _strangers(encoding: Encoding, cells: Cells) -> Mask:
@@ -155,6 +147,84 @@ def as_text(cells: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(risky, text) if risky.any() else text
 
 
-def _csv(columns: Mapping[str, Any], *, header: bool) -> bytes:
-    # Not straight to the stream: polars would report a closed pipe or a full disk in its own way.
-    return pl.DataFrame(columns).write_csv(include_header=header).encode()
+class Sheet:
+    """CSV that is written a batch at a time, its header with the first."""
+
+    def __init__(self, out: IO[bytes], names: Sequence[str]) -> None:
+        if len(set(names)) < len(names):
+            raise InvalidConfig(f"the output would repeat one of {listing(names)}. Change --id.")
+        self._out, self._header = out, as_text(pl.Series(names)).to_list()
+        self.started = False
+
+    def write(self, columns: Sequence[Any]) -> None:
+        frame = pl.DataFrame(dict(zip(self._header, columns, strict=True)))
+        # Not straight to the stream: polars would report a closed pipe in its own way.
+        self._out.write(frame.write_csv(include_header=not self.started).encode())
+        self.started = True
+
+
+def outcome_columns(classes: Sequence[str], chances: Matrix) -> dict[str, Any]:
+    """The likeliest class, then p_<class>."""
+    likeliest = as_text(pl.Series(classes)).gather(chances.argmax(axis=1))
+    return {"prediction": likeliest} | {
+        f"p_{name}": chances[:, k] for k, name in enumerate(classes)
+    }
+
+
+class Scoring:
+    """One model over one table. With `partial`, the model of the peers whose columns it has."""
+
+    def __init__(
+        self, model: ModelFile, path: Path, reading: Reading, *, partial: bool = False
+    ) -> None:
+        self.classes, self.table = model.classes, open_table(path, reading)
+        self.card: Scorecard = at_hand(model, self.table.names) if partial else model
+        try:
+            self.reader = Reader(self.table, self.card.terms)
+        except UnknownColumn as error:
+            hint = " Or ask for the model of the peers at hand, with --partial."
+            raise UnknownColumn(f"{error}{hint if model.split else ''}") from None
+        unused = [name for name in model.columns if name not in self.card.columns]
+        self._notes = [f"scored without: {listing(unused)}"] if unused else []
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._notes, *self.reader.notes]
+
+    def batches(self, also: Sequence[str] = ()) -> Iterator[tuple[Batch, Matrix]]:
+        """Each batch, with the columns of `also` too, and its (rows, classes) probabilities."""
+        for batch in self.reader.batches(also):
+            yield batch, self.card.probabilities(batch.rows)
+
+    def write_csv(self, out: IO[bytes], carried: Sequence[str] = (), reasons: int = 0) -> None:
+        """The carried columns as the source has them, the outcome, then reasons and effects."""
+        table, card, reasons = self.table, self.card, min(reasons, len(self.card.terms))
+        table.require(carried)
+        why = [f"{kind}_{k + 1}" for k in range(reasons) for kind in ("reason", "effect")]
+        names = [*carried, *outcome_columns(self.classes, np.empty((0, len(self.classes)))), *why]
+        sheet, labels = Sheet(out, names), as_text(pl.Series(card.columns))
+        for batch, chances in self.batches():
+            columns = [as_text(batch.raw.frame.to_series(table.places(n)[0])) for n in carried]
+            columns += outcome_columns(self.classes, chances).values()
+            if reasons:
+                places, moves = main_reasons(card, batch.rows, reasons)
+                for place, move in zip(places.T, moves.T, strict=True):
+                    columns += [labels.gather(place), pl.Series(move.round(4))]
+            sheet.write(columns)
+        if not sheet.started:
+            sheet.write([()] * len(names))
+
+    def validate(self, label: str) -> Measured:
+        """Against the table's own labels. Rows with a blank one are left out."""
+        chances, classes = [np.empty((0, len(self.classes)))], [np.empty(0, dtype=np.intp)]
+        for batch, probabilities in self.batches([label]):
+            cells = batch.rows[fold(label)]
+            found = cells.match(self.classes)
+            if (strange := (found < 0) & ~cells.missing()).any():
+                raise UnreadableTable(
+                    f"the label {self.reader.where(batch, label, strange)} is none of the model's "
+                    f"classes ({listing(self.classes)}). Correct it, or map it in --settings."
+                )
+            chances.append(probabilities[found >= 0])
+            classes.append(found[found >= 0])
+        return validate(np.vstack(chances), np.concatenate(classes))

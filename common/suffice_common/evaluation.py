@@ -24,7 +24,7 @@ class Measured(Document):
     auc: Estimate
     brier: Estimate
     accuracy: Estimate | None = None
-    """Only with more than two classes."""
+    """A study reports it only with more than two classes."""
     calibration: tuple[CalibrationBin, ...]
     roc: tuple[tuple[float, float], ...]
     """Pairs of false and true positive rates."""

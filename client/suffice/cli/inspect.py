@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from suffice.cli import formats
+from suffice.cli.formats import Format, with_format
 from suffice.cli.peer import DEFAULT_CONFIG, Config
 from suffice_common.errors import InvalidConfig
 
@@ -14,25 +14,17 @@ app = typer.Typer()
 
 
 @app.command()
+@with_format
 def init(
     file: Annotated[Path, typer.Argument(help="The table: CSV, Parquet or Excel.")],
     config: Annotated[Path, typer.Option(help="The file to write.")] = DEFAULT_CONFIG,
     name: Annotated[str, typer.Option(help="The name in this peer's certificate.")] = "peer",
     person: Annotated[str | None, typer.Option(help="The column of each row's person.")] = None,
-    separator: formats.Separator = None,
-    encoding: formats.Encoding = None,
-    decimal: formats.Decimal = None,
-    date_order: formats.DateOrder = None,
-    earliest_year: formats.EarliestYear = None,
-    sheet: formats.Sheet = None,
-    header_line: formats.HeaderLine = None,
-    data_line: formats.DataLine = None,
-    names: formats.Names = None,
-    missing: formats.Missing = None,
-    pad_rows: formats.PadRows = None,
+    *,
+    file_format: Format,
 ) -> None:
     """Write a config for a table, with likely identifiers and free text left un-offered."""
-    options = formats.given(locals())
+    options = file_format
     from pydantic import ValidationError
 
     from suffice_common.schema import explain

@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 from rich.console import Console
 from rich.table import Table
 
 from suffice.demo import tables
 from suffice.simulation import Progress, federation
+from suffice.validation import validate
 from suffice_common.cells import Cells
 from suffice_common.model import ModelFile
 from suffice_common.study import Study
@@ -63,7 +63,5 @@ def _references(folder: Path, sources: dict[str, Path]) -> Iterator[tuple[str, M
 
 def _auc(model: ModelFile, test: tables.Table) -> float:
     rows = {name: Cells.of(test[name].tolist()) for name in model.columns}
-    score = model.probabilities(rows)[:, model.classes.index("yes")]
-    yes, no = score[test[tables.LABEL] == "yes"], np.sort(score[test[tables.LABEL] == "no"])
-    beaten = np.searchsorted(no, yes, "left") + np.searchsorted(no, yes, "right")
-    return float(beaten.mean() / (2 * len(no)))
+    classes = Cells.of(test[tables.LABEL].tolist()).match(model.classes)
+    return validate(model.probabilities(rows), classes).auc.value
