@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from suffice_common.arrays import Matrix, softmax
+from suffice_common.arrays import Matrix, Vector, softmax
 from suffice_common.encoding import total_width
 from suffice_coordinator.learning.completion import Own, evidence_along
 from suffice_coordinator.learning.fits import Fit
@@ -63,6 +63,8 @@ class Residuals:
 
     covariance: Matrix
     clip: float
+    shift: Vector
+    """What to add so that they still average 0 once clipped, or full buckets would stand out."""
     kept: float
     """The share of their covariance with anything that survives clipping."""
     clipped_variance: float
@@ -81,9 +83,14 @@ def residuals_of(moments: ClassMoments, fit: Fit, noisy: bool) -> Residuals:
     lengths = np.linalg.norm(residuals, axis=1) + 1e-3
     # Noise grows with the clip, and a residual's direction says nearly as much as its length.
     clip = float(np.sqrt(np.mean(lengths**2))) if noisy else 2.0
-    clipped = residuals * np.minimum(clip / lengths, 1)[:, None]
-    kept = (clipped * residuals).sum() / (residuals**2).sum()
-    return Residuals(residuals.T @ residuals / draws, clip, float(kept), float(np.mean(clipped**2)))
+    shift = np.zeros(residuals.shape[1])
+    for _ in range(12):
+        moved = residuals + shift
+        clipped = moved * np.minimum(clip / (np.linalg.norm(moved, axis=1) + 1e-9), 1)[:, None]
+        shift -= clipped.mean(axis=0)
+    kept = float((clipped * residuals).sum() / max((residuals**2).sum(), 1e-12))
+    covariance = residuals.T @ residuals / draws
+    return Residuals(covariance, clip, shift * noisy, max(kept, 0.05), float(np.mean(clipped**2)))
 
 
 def taught_evidence(

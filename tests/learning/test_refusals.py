@@ -1,0 +1,116 @@
+"""What cannot give a sound model stops with its cause, as early as it can be known."""
+
+import numpy as np
+import pytest
+
+from suffice_common.errors import (
+    InvalidStudy,
+    PeersDisagree,
+    TooLittleSignal,
+    UnknownColumn,
+    UnknownPeer,
+)
+from tests.learning.people import codes, dealt, halves, people, some
+from tests.memory import Memory
+
+TABLE = people(10_000)
+MODES = pytest.mark.parametrize("exact", [True, False], ids=["exact", "private"])
+LAYOUTS = pytest.mark.parametrize("layout", ["vertical", "horizontal"])
+
+
+def with_second_peer(layout, exact, table=TABLE, **changes):
+    tables = dealt(table, also=("band", "b"), own={"bank": "a", "insurer": "cd"})
+    tables = (
+        tables if layout == "vertical" else dict(zip(tables, halves(table).values(), strict=True))
+    )
+    tables["insurer"] |= {name: change(tables["insurer"][name]) for name, change in changes.items()}
+    return Memory(tables, layout, exact=exact, shared=["band", "b"])
+
+
+@pytest.mark.parametrize(
+    ("fields", "error", "message"),
+    [
+        ({"label": "why"}, UnknownColumn, r'no column "why".*Change "label"'),
+        ({"shared": ["bnad"]}, UnknownColumn, r'"bank" has no column "bnad".*Did you mean "band"'),
+        ({"shared": ["a"]}, UnknownColumn, r'"insurer" has no column "a"'),
+        ({"features": ["e"]}, UnknownColumn, r'Change "features"'),
+        ({"features": ["a"]}, InvalidStudy, r'"insurer" has no column to learn from'),
+        ({"peers": ["bank", "insurers"]}, UnknownPeer, r'Did you mean "insurer"'),
+        ({"method": "rado"}, InvalidStudy, r'Add "shared"'),
+        ({"loss": "exponential"}, InvalidStudy, r"exponential"),
+    ],
+)
+def test_a_study_that_cannot_work_has_no_plan(fields, error, message):
+    with pytest.raises(error, match=message):
+        Memory(dealt(TABLE), **fields)
+
+
+@MODES
+@LAYOUTS
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"y": lambda y: y + 1}, r'classes 0, 1 at peer "bank", but 1, 2 at peer "insurer"'),
+        ({"y": lambda y: np.where(y, "yes", "no")}, r'but no, yes at peer "insurer"'),
+        ({"y": lambda y: 1 - y}, r'"y" looks inverted.*"(bank|insurer)".*"(bank|insurer)"'),
+        ({"band": lambda band: np.char.add("age ", band)}, r'"band" holds the levels.*age high'),
+        ({"band": np.char.str_len}, r'"band" holds (text|numbers) at peer'),
+        ({"b": lambda b: 100 * b}, r'"b" holds numbers around.*another unit'),
+    ],
+)
+def test_peers_that_disagree_are_named(layout, exact, changes, message):
+    with pytest.raises(PeersDisagree, match=message):
+        with_second_peer(layout, exact, **changes).train()
+
+
+@MODES
+@LAYOUTS
+def test_other_spellings_and_a_level_of_ones_own_are_fine(layout, exact):
+    def respelt(band):
+        return np.where(np.arange(len(band)) % 10, np.char.upper(band), "ours alone")
+
+    model = with_second_peer(
+        layout, exact, band=respelt, y=lambda y: np.char.add(y.astype(str), ".0")
+    ).train()
+    (band,) = (term.encoding for term in model.terms if term.encoding.name == "band")
+    assert sorted(map(str.lower, band.levels)) == ["high", "low", "mid", "ours alone"]
+    assert model.classes == ("0", "1")
+
+
+@MODES
+def test_one_class_stops_the_study_after_little_of_its_budget(exact):
+    memory = Memory(dealt(some(TABLE, TABLE["y"] == 0)), exact=exact, shared=["band"])
+    with pytest.raises(TooLittleSignal, match='only the class "0"'):
+        memory.train()
+    assert memory.spent("bank") <= 0.12 * memory.plan.parts[0].rho
+
+
+def test_a_class_that_the_noise_drowns_says_how_many_rows_would_do():
+    memory = Memory(dealt(people(3_000, rate=0.008)), shared=["band"], classes=["0", "1"])
+    with pytest.raises(
+        TooLittleSignal,
+        match=r'class "1" of "y" has about \d+ rows.*needs two classes of about \d+',
+    ):
+        memory.train()
+
+
+def test_noise_is_never_returned_as_a_model():
+    rng = np.random.default_rng(0)
+    table = {f"x{k}": rng.integers(2, size=700) for k in range(25)} | {
+        "y": rng.integers(2, size=700)
+    }
+    with pytest.raises(TooLittleSignal, match="no column stands out from the noise"):
+        Memory({"only": table}, "horizontal").train()
+    assert "no_signal" in codes(Memory({"only": table}, "horizontal", exact=True).train())
+
+
+def test_a_class_too_rare_to_name_is_reported():
+    table = TABLE | {"y": np.where(np.arange(10_000) < 200, 2 + np.arange(10_000) % 20, TABLE["y"])}
+    model = Memory({"only": table}, "horizontal").train()
+    assert (model.classes, codes(model)) == (("0", "1"), ["rare_classes"])
+
+
+def test_columns_that_do_not_fit_the_layout_are_reported():
+    assert codes(Memory(dealt(TABLE), exact=True).train()) == ["column_held_twice"]
+    model = Memory(dealt(TABLE), "horizontal", exact=True).train()
+    assert (model.columns, codes(model)) == (["band"], ["column_not_everywhere"])
