@@ -3,12 +3,12 @@ BIN := .venv/bin
 EXTRAS := excel,onnx,postgres,sklearn,torch
 PROTOS := $(shell find proto -name '*.proto')
 
-.PHONY: demo test lint proto constraints
+.PHONY: demo test lint servers proto constraints
 
 demo: .venv/runtime
 	$(BIN)/suffice demo
 
-test: lint
+test: lint servers
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/dev
@@ -16,6 +16,15 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests start a real PostgreSQL and a real browser. On Debian, install what is missing.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+MISSING = $(strip \
+	$(if $(shell command -v initdb)$(wildcard /usr/lib/postgresql/*/bin/initdb),,postgresql) \
+	$(if $(shell command -v chromedriver),,chromium chromium-driver))
+servers:
+	$(if $(MISSING),$(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(MISSING),@:)
 
 # Regenerate the wire code. A test fails when it and the .proto differ.
 OUT ?= common

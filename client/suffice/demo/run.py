@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 
@@ -22,7 +23,8 @@ def run_demo(folder: Path, progress: Progress) -> None:
     sources = tables.write_tables(folder)
     (folder / "study.json").write_text(json.dumps(tables.STUDY) + "\n", encoding="utf-8")
     test = tables.people(TEST_ROWS, seed=2)
-    tables.write_table(test, folder / "applicants.csv")
+    cases = np.char.add("A-", np.arange(1, TEST_ROWS + 1).astype(str))
+    tables.write_table({"case": cases} | test, folder / "applicants.csv")
 
     started = time.perf_counter()
     with federation(sources) as running:
