@@ -15,6 +15,7 @@ from suffice_common.evaluation import Evaluation
 from suffice_common.privacy import Spent
 from suffice_common.schema import Document, Name, PeerName, explain
 from suffice_common.study import Study
+from suffice_common.supervision import Supervision
 
 FORMAT = 1
 
@@ -120,6 +121,8 @@ class ModelFile(Scorecard):
     warnings: tuple[Finding, ...] = ()
     evaluation: Evaluation = Evaluation()
     split: Split | None = None
+    estimated: Supervision | None = None
+    """If the study says "estimate": its supervision, with the rates or prior that were found."""
 
     @model_validator(mode="after")
     def _one_intercept_a_class(self) -> Self:

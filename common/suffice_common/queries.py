@@ -13,8 +13,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from suffice_common.encoding import Encoding, total_width
-from suffice_common.schema import Document, Name
-from suffice_common.study import MAX_CLASSES, MAX_COLUMNS
+from suffice_common.schema import Document, Level, Name
+from suffice_common.study import MAX_COLUMNS
+from suffice_common.supervision import MAX_BAGS
+from suffice_common.weightings import Columns, Hashing, Linear, Residual, Weighting
 
 MAX_VALUES = 20_000_000  # in one release: 160 MB, and minutes of drawing noise
 
@@ -25,9 +27,7 @@ def _increasing(edges: tuple[float, ...]) -> tuple[float, ...]:
     return edges
 
 
-Bounded = Annotated[float, Field(ge=-1e9, le=1e9)]
 Edges = Annotated[tuple[float, ...], Field(max_length=10_000), AfterValidator(_increasing)]
-Columns = Annotated[tuple[Encoding, ...], Field(max_length=MAX_COLUMNS)]
 
 
 class Sum(Document):
@@ -53,8 +53,29 @@ class Sum(Document):
         return self
 
 
-def _names(*columns: Iterable[Encoding | None]) -> set[str]:
-    return {column.name for group in columns for column in group if column}
+class Bags(Document):
+    """Stands in for a label: a row's level is the bag whose values it has in these columns."""
+
+    columns: tuple[Name, ...] = Field(min_length=1, max_length=16)
+    values: tuple[tuple[Level, ...], ...] = Field(min_length=1, max_length=MAX_BAGS)
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(map(", ".join, self.values))
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if any(len(bag) != len(self.columns) for bag in self.values):
+            raise ValueError("a bag needs a value for each column")
+        return self
+
+
+Grouping = Encoding | Bags
+
+
+def _names(*columns: Iterable[Grouping | None]) -> set[str]:
+    read = [column for group in columns for column in group if column]
+    return {name for c in read for name in (c.columns if isinstance(c, Bags) else [c.name])}
 
 
 class Histogram(Document):
@@ -92,7 +113,7 @@ class Profile(Sum):
 
 
 class LabelledSum(Sum):
-    label: Encoding | None = None
+    label: Grouping | None = None
     """Rows whose label is none of its levels are left out."""
 
     @property
@@ -101,7 +122,7 @@ class LabelledSum(Sum):
 
     @model_validator(mode="after")
     def _levels_only(self) -> Self:
-        if self.label and (self.label.knots or not self.label.levels):
+        if isinstance(self.label, Encoding) and (self.label.knots or not self.label.levels):
             raise ValueError("a label has levels and no knots")
         return self
 
@@ -143,65 +164,6 @@ class Blocks(LabelledSum):
         return _names([self.label], self.by, self.columns)
 
 
-class Linear(Document):
-    """A model's logits. One output is the logit of the second class against the first."""
-
-    weights: tuple[tuple[Bounded, ...], ...] = Field(min_length=1, max_length=MAX_CLASSES)
-    """For each output: the intercept, then a weight for each slot of the query's columns."""
-
-    def check(self, columns: Columns) -> None:
-        if any(len(output) != 1 + total_width(columns) for output in self.weights):
-            raise ValueError("a model needs an intercept and one weight for each slot")
-
-
-class Residual(Document):
-    """Weigh a row by its label's target less the model's probabilities: the logistic gradient."""
-
-    kind: Literal["residual"] = "residual"
-    model: Linear
-    targets: tuple[tuple[Bounded, ...], ...]
-    """(labels, outputs). For clean labels these are the class indicators."""
-    link: Literal["softmax", "identity"] = "softmax"
-    """With "identity", the logits themselves stand in for the probabilities."""
-    curvature: float = Field(default=0, ge=0, le=100)
-    """If positive, as many outputs again weigh the row by this multiple of p (1 - p)."""
-
-    @property
-    def outputs(self) -> int:
-        return len(self.model.weights) * (2 if self.curvature else 1)
-
-    def check(self, columns: Columns, labels: int) -> None:
-        self.model.check(columns)
-        if [len(target) for target in self.targets] != [len(self.model.weights)] * labels:
-            raise ValueError("there must be a target for each label and output")
-
-
-class Hashing(Document):
-    """Sends each row to a bucket by its key. A row with a blank in its key goes to none."""
-
-    key: tuple[Name, ...] = Field(min_length=1, max_length=16)
-    salt: int = Field(ge=0, lt=1 << 53)
-    buckets: int = Field(ge=1, le=1_000_000)
-
-
-class Relay(Document):
-    """Weigh a row by what other peers released for its bucket."""
-
-    kind: Literal["relay"] = "relay"
-    hashing: Hashing
-    values: tuple[tuple[Bounded, ...], ...] = Field(min_length=1, max_length=MAX_CLASSES)
-    """(outputs, buckets)."""
-
-    @property
-    def outputs(self) -> int:
-        return len(self.values)
-
-    def check(self, columns: Columns, labels: int) -> None:
-        if any(len(output) != self.hashing.buckets for output in self.values):
-            raise ValueError("there must be a value for each output and bucket")
-
-
-Weighting = Annotated[Residual | Relay, Field(discriminator="kind")]
 Clip = Annotated[float, Field(ge=1e-3, le=1e3)]
 
 
@@ -220,8 +182,7 @@ class Step(LabelledSum):
 
     @property
     def reads(self) -> set[str]:
-        key = self.weighting.hashing.key if isinstance(self.weighting, Relay) else ()
-        return _names([self.label], self.columns) | set(key)
+        return _names([self.label], self.columns) | set(self.weighting.reads)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 
 from suffice_common.cells import fold, level_key
 from suffice_common.encoding import Declaration
+from suffice_common.losses import LossName
 from suffice_common.schema import Document, Name, PeerName
-from suffice_common.supervision import Clean, Supervision
+from suffice_common.supervision import MAX_CLASSES, Clean, Noisy, Supervision
 
 MAX_PEERS = 200
 MAX_COLUMNS = 5_000
-MAX_CLASSES = 200
 
 Names = Annotated[tuple[Name, ...], Field(max_length=MAX_COLUMNS)]
 Penalty = Annotated[float, Field(gt=0, le=1e12)]
@@ -42,9 +42,11 @@ class Study(Document):
     """Kinds, levels or knots that are known. The rest is found privately."""
     datasets: dict[PeerName, Name] = Field(default={}, max_length=MAX_PEERS)
     """Which dataset to use at a peer that offers several."""
-    loss: Literal["auto", "square", "logistic", "exponential"] = "auto"
+    loss: Literal["auto", LossName, "exponential"] = "auto"
     penalty: Penalty | None = None
     """The strength of the ridge. By default it follows the data and the noise."""
+    l1: Penalty | None = None
+    """The strength of a penalty on the weights' absolute values, which sets some to exactly 0."""
     epsilon: float | None = Field(default=None, ge=0.01, le=1_000)
     """The most to spend at each peer. By default, what its owner allows one study."""
     exact: bool = False
@@ -60,17 +62,30 @@ class Study(Document):
         _once("classes", map(level_key, self.classes or ()))
         _once("label, shared and key", map(fold, (self.label, *self.shared, *self.key)))
         _once("label, key and features", map(fold, (self.label, *self.key, *(self.features or ()))))
+        self._check_supervision()
         if self.exact and self.epsilon is not None:
             raise ValueError('an exact study adds no noise. Remove "epsilon" or "exact"')
         if strangers := sorted(set(self.datasets) - set(self.peers)):
             raise ValueError(f'"datasets" names "{strangers[0]}", which is not in "peers"')
         return self
 
+    def _check_supervision(self) -> None:
+        label = [self.label] if self.supervision.needs_label else []
+        read = (*label, *self.key, *(self.features or ()), *self.supervision.columns)
+        _once("label, key, features and supervision", map(fold, read))
+        named = set(map(level_key, self.supervision.classes))
+        if named and self.classes and named != set(map(level_key, self.classes)):
+            raise ValueError('"classes" and "supervision" name different classes. Remove "classes"')
+        rated = self.supervision.peers if isinstance(self.supervision, Noisy) else {}
+        if strangers := sorted(set(rated) - set(self.peers)):
+            raise ValueError(f'"supervision" names "{strangers[0]}", which is not in "peers"')
+
 
 class Refit(Document):
     """What to change when solving a finished study again from its stored releases."""
 
     penalty: Penalty | None = None
+    l1: Penalty | None = None
     features: Names | None = None
     """A subset of the study's features."""
     peers: tuple[PeerName, ...] | None = Field(default=None, min_length=1, max_length=MAX_PEERS)

@@ -20,6 +20,7 @@ LEAST_CONTRAST = 0.02
 Shares = Annotated[dict[Name, float], Field(max_length=MAX_CLASSES)]
 Transition = Annotated[dict[Name, Shares], Field(max_length=MAX_CLASSES)]
 Estimate = Literal["estimate"]
+Separator = Annotated[str, StringConstraints(min_length=1, max_length=8)]
 
 
 def check_prior(prior: float) -> float:
@@ -290,7 +291,7 @@ class Partial(Kind):
     """The label lists candidates: the class, and each other one by the same chance."""
 
     kind: Literal["partial"] = "partial"
-    separator: Annotated[str, StringConstraints(min_length=1, max_length=8)] = "|"
+    separator: Separator = "|"
 
 
 class Bag(Document):

@@ -7,7 +7,7 @@ import numpy as np
 
 from suffice_common.arrays import Matrix, Vector
 from suffice_common.encoding import Encoding, total_width
-from suffice_common.queries import Linear
+from suffice_common.weightings import Linear
 from suffice_coordinator.learning.moments import slots_of
 
 

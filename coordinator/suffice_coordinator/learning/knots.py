@@ -86,7 +86,7 @@ def choose_knots(pieces: Sequence[Piece], count: int) -> tuple[tuple[float, ...]
     rest = [piece for piece in pieces if not piece.zero]
     if not rest:  # all that can be told of the other numbers is that they are not zero
         return (1.0,), True
-    apart = count > 2 and sum(piece.mass for piece in rest) < 0.9 * total
+    apart = count > 2 and 0 < sum(piece.mass for piece in rest) < 0.9 * total
     pieces = rest if apart else pieces
     masses = np.array([piece.mass for piece in pieces])
     for _ in range(20):

@@ -33,14 +33,18 @@ class Gradient:
     """Likewise, of p (1 - p) x [1, row]."""
     noise: float
     mass_noise: float
+    weak: bool = False
+    """Whether the labels are weak, so that `mass` is not the probabilities' entropy."""
 
     def loss(self) -> tuple[float, float]:
         """Roughly the logistic loss at `at`, and the noise on that figure.
 
-        The loss is the probabilities' entropy, about 3 p (1 - p), less residual x logit.
+        The loss is the probabilities' entropy, about 3 p (1 - p), less residual x logit. With
+        weak labels this is only a figure that is least where residual x logit is 0.
         """
         weights = np.vstack([self.at.intercept, self.at.weights]).T
-        loss = 3 * self.mass[:, 0].sum() - (weights * self.residuals).sum()
+        excess = -(weights * self.residuals).sum()
+        loss = 3 * self.mass[:, 0].sum() + (abs(excess) if self.weak else excess)
         return float(loss), float(
             np.hypot(self.noise * np.linalg.norm(weights), 3 * self.mass_noise)
         )

@@ -73,7 +73,7 @@ def logits_along(
 ) -> tuple[Vector, Matrix]:
     """Logits from scores of any scale: the linear discriminant of the scores.
 
-    contrasts: (width, classes). Returns the intercept for centred rows, and (width, outputs) weights.
+    contrasts: (width, classes). Returns the intercept for centred rows, then the weights.
     """
     means = weights.T @ contrasts / priors
     total = weights.T @ covariance @ weights

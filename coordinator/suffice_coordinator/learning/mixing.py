@@ -65,8 +65,21 @@ class Mixing:
         return np.linalg.norm(self.targets, axis=0)
 
     @property
+    def amplification(self) -> float:
+        """Likewise for the differences between classes, which are what a model is made of."""
+        priors = self.counts / self.counts.sum()
+        moved = self.targets - np.outer(self.targets.sum(axis=1), priors)
+        return float(np.linalg.norm(moved) / np.linalg.norm(np.eye(len(priors)) - priors))
+
+    @property
+    def is_identity(self) -> bool:
+        return np.array_equal(self.transition, np.eye(len(self.transition)))
+
+    @property
     def dispersion(self) -> float:
         """How many of these rows tell as much of the class means as one row with a clean label."""
+        if self.is_identity:
+            return 1.0
         counts = self.counts
         spread = self.sizes @ (self.targets - counts / counts.sum()) ** 2
         return float(max(spread.sum() / (counts @ (1 - counts / counts.sum())), 1))
@@ -94,7 +107,7 @@ def candidate_classes(listed: Matrix, whole: Vector, mean_size: float) -> Matrix
 
 
 def most_weight(rows: float, noise: float = 0.0) -> float:
-    """How many rows of other classes one row may stand for. More has less bias and more variance."""
+    """How many rows of other classes one row may stand for: bias, against variance."""
     return float(np.clip(rows / (rows**0.5 + 10 * noise), 2, 100))
 
 

@@ -23,6 +23,8 @@ class ClassMoments:
     sum_noise: float
     """The standard deviation of the privacy noise on each of `sums`."""
     scatter_noise: float
+    dispersion: float = 1.0
+    """What all of these have been divided by, to count rows by what weak labels are worth."""
 
     @property
     def rows(self) -> float:
@@ -61,6 +63,35 @@ class ClassMoments:
         """The covariance inside a class, averaged over the classes."""
         apart = self.class_means - self.mean
         return (self.scatter - (apart.T * self.counts) @ apart) / self.rows
+
+    def thinned(self, dispersion: float) -> "ClassMoments":
+        """As if from fewer rows with clean labels, whose sampling error solvers assume."""
+        scaled = ("counts", "sums", "scatter", "sum_noise", "scatter_noise")
+        fields = {name: getattr(self, name) / dispersion for name in scaled}
+        return replace(self, dispersion=dispersion, **fields)
+
+    def with_contrasts(self, priors: Vector, contrasts: Matrix) -> "ClassMoments":
+        """The same rows in other classes, from (width, classes) covariances with each class."""
+        sums = self.rows * (np.outer(priors, self.mean) + contrasts.T)
+        return replace(self, counts=self.rows * priors, sums=sums)
+
+    def reweighted(self, blocks: Matrix, noise: float) -> "ClassMoments":
+        """The population that these rows stand for, from its (classes, 1 + width) sums.
+
+        Within each class, slots are taken to be correlated as they are among these rows.
+        """
+        counts = np.maximum(best_totals(blocks, self.columns), 1e-6)
+        rows = zip(blocks[:, 1:], counts, strict=True)
+        sums = np.array([_onto_simplex(own, self.columns, count) for own, count in rows])
+        mean, member = sums.sum(axis=0) / counts.sum(), membership(self.columns)
+        floor = (1 + self.sum_noise) / self.rows
+        stretch = (np.eye(len(mean)) - mean[:, None] * (member @ member.T)) * np.sqrt(
+            mean / (self.mean + floor)
+        )
+        apart = sums / counts[:, None] - mean
+        scatter = stretch @ self.scatter @ stretch.T * counts.sum() / self.rows
+        scatter += (apart.T * counts) @ apart
+        return ClassMoments(self.columns, counts, sums, scatter, noise, self.scatter_noise)
 
     def only(self, names: Sequence[str]) -> "ClassMoments":
         slots = slots_of(self.columns, names)

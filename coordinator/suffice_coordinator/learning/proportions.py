@@ -132,6 +132,10 @@ class Dependence:
         slight = excess < max(chance, 0.1 * (explained.mean() - self.freedom[0]))
         return bool(slight and self.impossible[features].max() < 4)
 
+    def speaks(self, features: slice) -> bool:
+        """Whether one of these features moves with the shares by 4 deviations or so."""
+        return bool(self.explained[features].max() > 16 + 2 * self.freedom[0])
+
 
 def dependence(bags: Bagged) -> Dependence:
     variances = np.maximum(bags.covariance.diagonal(), 1 / bags.rows)

@@ -1,8 +1,23 @@
 """What a study may still spend at each peer, in shares of what it reserved."""
 
 import math
+from dataclasses import dataclass
 
 from suffice_coordinator.methods.plan import Part, Plan
+
+
+@dataclass(frozen=True)
+class Shares:
+    """How a site divides what the profile has left of its budget."""
+
+    sums: float
+    gram: float
+    rest: float
+    """For steps, or for rados."""
+    steps: int
+    scoring: float
+    trial: float
+    """For finding out what weak labels mean."""
 
 
 class Budget:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from suffice_common.cells import MISSING, level_key, number_of
 from suffice_common.encoding import Encoding
@@ -12,11 +12,13 @@ from suffice_common.model import Finding
 from suffice_common.privacy import SMALLEST_GROUP
 from suffice_common.protocol import Release
 from suffice_common.queries import Blocks, Profile, Query
-from suffice_common.study import MAX_CLASSES
+from suffice_common.study import Study
+from suffice_common.supervision import MAX_CLASSES, Partial, TwoClasses
 from suffice_coordinator.methods.agreement import check_classes
 from suffice_coordinator.methods.budget import Budget
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.rounds import Method, Round
+from suffice_coordinator.methods.weak.groups import check_values, class_tally, named_values
 
 COUNT_SHARE = 0.004
 NAME_SHARES = (0.012, 0.1)  # the second try is only for rows that the first left unexplained
@@ -37,15 +39,22 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
     totals = {part.name: release for part, release in zip(plan.parts, counted, strict=True)}
     rows = {name: max(float(release.values.sum()), 1.0) for name, release in totals.items()}
     label = plan.study.label
+    if plan.study.supervision.classes:
+        yield from _check_named(plan, budget)
+        return Census(rows, Encoding(name=label, levels=named_classes(plan.study)))
     if classes := plan.study.classes or plan.declarations[label].levels:
-        return Census(rows, Encoding(name=label, levels=merge_levels(dict.fromkeys(classes, 1))))
+        tally = class_tally(plan.study, dict.fromkeys(classes, 1))
+        return Census(rows, Encoding(name=label, levels=merge_levels(tally)))
 
     found: dict[str, Release] = {}
     unexplained = plan.labelled
     for share in NAME_SHARES[: 1 if plan.study.exact else None]:
         asks = [(p.name, Profile(rho=budget.take(p, share), levels=(label,))) for p in unexplained]
         releases = yield Round("finding the classes", asks)
-        found |= {part.name: release for part, release in zip(unexplained, releases, strict=True)}
+        for part, release in zip(unexplained, releases, strict=True):
+            found[part.name] = replace(
+                release, levels=(class_tally(plan.study, release.levels[0]),)
+            )
         classes = order_levels(merge_levels(*(release.levels[0] for release in found.values())))
         classes = tuple(level for level in classes if level != MISSING)
         unexplained = [p for p in plan.labelled if _unnamed(totals[p.name], found[p.name])]
@@ -66,6 +75,24 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
     return Census(rows, Encoding(name=label, levels=classes or ()), findings)
 
 
+def named_classes(study: Study) -> tuple[str, ...]:
+    """The classes of a study whose supervision names them. Of two, the positive comes second."""
+    kind = study.supervision
+    if isinstance(kind, TwoClasses):
+        return kind.classes
+    return study.classes or order_levels(kind.classes)
+
+
+def _check_named(plan: Plan, budget: Budget) -> Method[None]:
+    """Only rows can tell whether they hold a value that the supervision does not name."""
+    if columns := tuple(named_values(plan.study)):
+        share, parts = NAME_SHARES[0], plan.labelled
+        asks = [(p.name, Profile(rho=budget.take(p, share), levels=columns)) for p in parts]
+        for part, release in zip(parts, (yield Round("finding the classes", asks)), strict=True):
+            for column, levels in zip(columns, release.levels, strict=True):
+                check_values(plan.study, column, levels, f'at peer "{part.name}"')
+
+
 def _unnamed(total: Release, named: Release) -> float:
     """How many rows no released level accounts for, or 0 if noise could explain it."""
     gap = float(total.values.sum()) - sum(named.levels[0].values())
@@ -79,6 +106,15 @@ def _check_count(
     label = plan.study.label
     if len(classes) > MAX_CLASSES:
         raise InvalidStudy(f'"{label}" has over {MAX_CLASSES} classes. Choose another "label".')
+    named = sum(sum(release.levels[0].values()) for release in found.values())
+    if (
+        isinstance(plan.study.supervision, Partial)
+        and named < sum(map(rows.__getitem__, found)) / 2
+    ):
+        raise InvalidStudy(
+            f'most lists of candidates in "{label}" are too rare to be named, so a class could be '
+            'missed. List all in "classes".'
+        )
     if len(classes) < 2:
         needed = max(max(release.threshold for release in found.values()), SMALLEST_GROUP)
         seen = f'only the class "{classes[0]}"' if classes else "no class"

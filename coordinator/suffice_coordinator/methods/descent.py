@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from suffice_common.queries import Query, Residual, Step
+from suffice_common.queries import Query, Step
 from suffice_coordinator.learning.discriminant import first_guess
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.learning.logistic import Gradient, newton
@@ -12,41 +10,43 @@ from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.ridge import Prior
 from suffice_coordinator.methods.budget import Budget
 from suffice_coordinator.methods.rounds import Method, Round
-from suffice_coordinator.methods.sites import Site, gradient_of
+from suffice_coordinator.methods.sites import Site, gradient_of, pooled
+from suffice_coordinator.methods.weak.labels import Stepper
 
 EXACT_STEPS = 40
 NOISY_STRIDE = 0.7  # of each step but the last: a noisy model gives a misleading gradient
 
 
 def descend(
-    site: Site, moments: ClassMoments, prior: Prior, budget: Budget, share: float, steps: int
+    site: Site,
+    moments: ClassMoments,
+    stepper: Stepper,
+    prior: Prior,
+    budget: Budget,
+    share: float,
+    steps: int,
 ) -> Method[list[Gradient]]:
     """Spend up to `share` on `steps` gradients. Without noise, go on until they converge."""
-    exact, binary = not site.parts[0].rho, len(moments.counts) == 2
-    targets = np.eye(len(moments.counts))[:, moments.outputs].tolist()
+    exact = not site.parts[0].rho
     # A learnt prior moves with every step, and weights that close differ by less than chance.
     close_enough = 0.01 * moments.sums.size if prior.learns else 1e-4
     fit, prior = first_guess(moments, prior)
     gradients: list[Gradient] = []
     for left in range(EXACT_STEPS if exact else steps, 0, -1):
-        # With two classes, 3 p (1 - p) fits beside any residual within length 1, so it is free.
-        weighting = Residual(model=fit.linear, targets=targets, curvature=3 if binary else 1)
-        asks: list[tuple[str, Query]] = [
-            (
-                part.name,
-                Step(
-                    rho=budget.take(part, share / steps),
-                    rows="training",
-                    label=site.label,
-                    columns=site.columns,
-                    weighting=weighting,
-                    clip=2 if exact else 1,
-                ),
+        asks: list[tuple[str, Query]] = []
+        for part in site.parts:
+            weighting, clip = stepper(part.name, fit)
+            step = Step(
+                rho=budget.take(part, share / steps),
+                rows="training",
+                label=site.label,
+                columns=site.columns,
+                weighting=weighting,
+                clip=clip,
             )
-            for part in site.parts
-        ]
+            asks.append((part.name, step))
         releases = yield Round("taking logistic steps", asks)
-        gradients.append(gradient_of(site.columns, weighting, releases))
+        gradients.append(gradient_of(moments, weighting, *pooled(releases)))
         if left == 1:
             break
         found = newton(moments, gradients, prior)

@@ -13,10 +13,12 @@ from suffice_coordinator.learning.fits import Fit, log_odds
 from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.ridge import Prior, make_prior
 from suffice_coordinator.learning.uncertainty import standard_errors
+from suffice_coordinator.methods import margins
 from suffice_coordinator.methods.descent import settle
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.rounds import Exchange
-from suffice_coordinator.methods.sites import read_gradients, read_moments
+from suffice_coordinator.methods.sites import read_gradients, site_peers
+from suffice_coordinator.methods.weak.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -42,23 +44,13 @@ class Solution:
     """Peers without the label that add to the model. Their moments have a single class."""
 
 
-def site_peers(plan: Plan) -> list[tuple[str, ...]]:
-    names = [part.name for part in plan.labelled]
-    return [tuple(names)] if plan.study.layout == "horizontal" else [(name,) for name in names]
-
-
 def is_split(plan: Plan) -> bool:
     return plan.study.layout == "vertical" and len(plan.parts) > 1
 
 
-def is_logistic(plan: Plan) -> bool:
-    return plan.study.method == "auto" and plan.study.loss != "square"
-
-
 def prior_for(plan: Plan, moments: ClassMoments, shared: Fit | None = None) -> Prior:
     """A peer's model leans toward `shared`, so that noise adds no evidence where there is none."""
-    used = set(map(fold, plan.features))
-    left_out = [column.name for column in moments.columns if fold(column.name) not in used]
+    left_out = plan.left_out(moments.columns)
     prior = make_prior(moments.columns, moments.mean, plan.study.penalty, left_out)
     return replace(prior, centre=shared.over(moments.columns).weights) if shared else prior
 
@@ -83,16 +75,24 @@ def fit_site(
     plan: Plan,
     exchanges: Sequence[Exchange],
     peers: tuple[str, ...],
-    moments: ClassMoments,
+    labels: Labels,
     shared: Fit | None,
 ) -> Local:
-    if not is_logistic(plan):
+    moments = labels.moments
+    if labels.fit:
+        return Local(peers, moments, labels.fit)
+    if plan.learner == "discriminant":
         return Local(peers, moments, discriminant(moments, prior_for(plan, moments)))
-    gradients = read_gradients(exchanges, peers, moments.columns)
+    if plan.learner == "margins":
+        return Local(peers, moments, margins.settle(plan, exchanges, peers, moments))
+    gradients = read_gradients(exchanges, peers, moments)
+    shared = shared if plan.learner == "logistic" else None
     fit, prior = settle(moments, gradients, prior_for(plan, moments, shared))
     # Under noise the weights are drawn toward 0 by more than their intervals would allow for.
-    valid = gradients and plan.study.exact and shared is None and len(moments.counts) == 2
-    errors = standard_errors(moments, gradients, prior, fit) if valid else None
+    valid = gradients and plan.study.exact and not is_split(plan) and len(moments.counts) == 2
+    errors = (
+        standard_errors(moments, gradients, prior, fit) if valid and not gradients[0].weak else None
+    )
     return Local(peers, moments, fit, bool(gradients), errors)
 
 
@@ -100,20 +100,41 @@ def fit_shared(plan: Plan, exchanges: Sequence[Exchange], sites: Sequence[ClassM
     moments = shared_moments(plan, sites)
     if moments is None:
         return Fit.constant(log_odds(sites[0].priors))
-    gradients = read_gradients(exchanges, site_peers(plan)[0], moments.columns)
+    gradients = read_gradients(exchanges, site_peers(plan)[0], moments)
     return settle(moments, gradients, prior_for(plan, moments))[0]
 
 
-def site_moments(plan: Plan, exchanges: Sequence[Exchange]) -> dict[tuple[str, ...], ClassMoments]:
-    return {peers: read_moments(exchanges, peers) for peers in site_peers(plan)}
-
-
 def solve(
-    plan: Plan, exchanges: Sequence[Exchange], moments: Mapping[tuple[str, ...], ClassMoments]
+    plan: Plan, exchanges: Sequence[Exchange], labels: Mapping[tuple[str, ...], Labels]
 ) -> Solution:
-    shared = fit_shared(plan, exchanges, list(moments.values())) if is_split(plan) else None
-    sites = [fit_site(plan, exchanges, peers, own, shared) for peers, own in moments.items()]
+    moments = [each.moments for each in labels.values()]
+    shared = fit_shared(plan, exchanges, moments) if is_split(plan) else None
+    sites = [fit_site(plan, exchanges, peers, own, shared) for peers, own in labels.items()]
     return assemble(plan, sites, shared)
+
+
+def moved(plan: Plan, stepped: Solution, before: Solution, after: Solution) -> Solution:
+    """A solution whose steps were taken under other rates, moved as the moments' model moves.
+
+    `before` and `after` use no steps. What those added to the first is kept for the second.
+    """
+    sites = [
+        replace(new, fit=old.fit + new.fit - start.fit)
+        for old, start, new in zip(stepped.sites, before.sites, after.sites, strict=True)
+    ]
+    shared = None
+    if stepped.joined and before.joined and after.joined:
+        shared = stepped.joined.shared + after.joined.shared - before.joined.shared
+    return assemble(plan, sites, shared)
+
+
+def in_population(solution: Solution, priors: Vector | None) -> Solution:
+    """The same evidence about the classes, in a population where they have these shares."""
+    if priors is None:
+        return solution
+    shift = Fit.constant(log_odds(priors) - log_odds(solution.sites[0].moments.priors))
+    joined = solution.joined and replace(solution.joined, shared=solution.joined.shared + shift)
+    return replace(solution, fit=solution.fit + shift, joined=joined)
 
 
 def assemble(plan: Plan, sites: Sequence[Local], shared: Fit | None) -> Solution:
@@ -124,7 +145,7 @@ def assemble(plan: Plan, sites: Sequence[Local], shared: Fit | None) -> Solution
         for site in sites
         if len(site.moments.columns) > len(shared.columns)
     }
-    joined = join(shared, sites[0].moments.priors, peers, logistic=is_logistic(plan))
+    joined = join(shared, sites[0].moments.priors, peers, logistic=plan.learner == "logistic")
     return Solution(tuple(sites), joined.fit, joined)
 
 

@@ -11,7 +11,8 @@ from suffice_common.encoding import Encoding
 from suffice_common.evaluation import Evaluation
 from suffice_common.model import Finding
 from suffice_common.protocol import Release
-from suffice_common.queries import Buckets, Hashing, Query, Residual
+from suffice_common.queries import Buckets, Query
+from suffice_common.weightings import Hashing, Residual
 from suffice_coordinator.learning import relay
 from suffice_coordinator.learning.completion import Joined, Own, own_part
 from suffice_coordinator.learning.fits import Fit
@@ -25,6 +26,7 @@ from suffice_coordinator.methods.rounds import Exchange, Method, Round, together
 from suffice_coordinator.methods.sites import Site, ask_moments, read_moments
 
 NOISY_ROWS = 4  # to a bucket, for each output: fewer would leave the noise as it is
+CHECK_ROWS = 50  # to a bucket, where only the buckets' variance is wanted
 EXACT_TURNS = 4  # each one averages out more strangers, and releases one more sum for 20 rows
 
 
@@ -79,6 +81,11 @@ def use_key(
     return replace(keyed, links=links, findings=keyed.findings + [finding] * bool(strangers))
 
 
+def _per_bucket(links: Links, outputs: int) -> float:
+    """More buckets than twice the distinct keys would only hold noise."""
+    return max(NOISY_ROWS * outputs, links.crowding / 2)
+
+
 def _tied(names: Sequence[str]) -> list[Finding]:
     message = (
         f"At {', '.join(names)}, people who share a key are alike, so bucket sums would mistake "
@@ -93,8 +100,10 @@ def _is_tied(sums: Release, rows: float, variance: float, links: Links) -> bool:
     if links.crowding == 1:
         return False
     buckets = sums.values.shape[1]
-    excess = (np.mean(sums.values**2) - sums.sigma**2) * buckets / (rows * variance + 1e-12)
-    return bool(excess > 1.25 + 2 * math.sqrt(2 / min(buckets, rows / links.crowding)))
+    expected = rows * variance / buckets + 1e-12
+    excess = (np.mean(sums.values**2) - sums.sigma**2) / expected
+    doubt = 2 * links.crowding / rows + 2 * (1 + sums.sigma**2 / expected) ** 2 / buckets
+    return bool(excess > 1.2 + 2 * math.sqrt(doubt))
 
 
 def _score_buckets(
@@ -132,9 +141,11 @@ def _teach(
     teacher, part, exact = solution.sites[0], plan.labelled[0], plan.study.exact
     moments, rows, outputs = teacher.moments, census.rows[part.name], len(teacher.fit.intercept)
     residuals = relay.residuals_of(moments, teacher.fit, noisy=not exact)
-    targets = np.eye(len(moments.counts))[:, moments.outputs].tolist()
+    targets = (np.eye(len(moments.counts))[:, moments.outputs] + residuals.shift).tolist()
     turns = range(1, 1 + (EXACT_TURNS if exact else 1))
-    hashings = [hashing_for(plan, rows, NOISY_ROWS * outputs, outputs, turn) for turn in turns]
+    hashings = [
+        hashing_for(plan, rows, _per_bucket(links, outputs), outputs, turn) for turn in turns
+    ]
     query = Buckets(
         rho=budget.take(part, 1),
         label=census.label,
@@ -175,7 +186,8 @@ def _teach(
         local = Local((student.name,), own, fit)
         if links.crowding > 1 and fit.weights.any():
             rho = budget.take(student, 1)
-            check, _, _ = _score_buckets(local, fit.weights, None, hashings[0], rho)
+            coarse = hashing_for(plan, site.rows, CHECK_ROWS, outputs, turn=1)
+            check, _, _ = _score_buckets(local, fit.weights, None, coarse, rho)
             (spreads,) = yield Round("teaching through the key", [(student.name, check)])
             if _is_tied(spreads, site.rows, 1 / outputs, links):
                 return None
@@ -199,7 +211,7 @@ def _align(
     joint, outputs, gained = dict(joined.joint), len(joined.shared.intercept), 0.0
     rows = min(census.rows[part.name] for part in plan.parts)
     for turn in range(1, 1 + (EXACT_TURNS if plan.study.exact else 1)):
-        hashing = hashing_for(plan, rows, NOISY_ROWS * outputs, outputs, turn)
+        hashing = hashing_for(plan, rows, _per_bucket(links, outputs), outputs, turn)
         queries = {}
         for part in parts:
             weights = _own_weights(owns[part.name], joint[part.name])

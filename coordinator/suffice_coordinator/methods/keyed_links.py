@@ -10,7 +10,8 @@ import numpy as np
 from suffice_common.arrays import Matrix
 from suffice_common.encoding import Encoding
 from suffice_common.protocol import Release
-from suffice_common.queries import Buckets, Hashing, Query, Relay, Step
+from suffice_common.queries import Buckets, Query, Step
+from suffice_common.weightings import Hashing, Relay
 from suffice_coordinator.methods.budget import Budget, share_for
 from suffice_coordinator.methods.census import Census
 from suffice_coordinator.methods.plan import Part, Plan

@@ -10,6 +10,7 @@ from suffice_common.errors import TooLittleSignal
 from suffice_common.evaluation import Evaluation
 from suffice_common.model import Finding, ModelFile, PeerCard, Scorecard, Split, Term
 from suffice_common.privacy import Cost, Spent, epsilon_of
+from suffice_common.supervision import Supervision
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.methods.estimates import Solution
 from suffice_coordinator.methods.plan import Part, Plan
@@ -23,6 +24,7 @@ def model_file(
     solution: Solution,
     evaluation: Evaluation,
     findings: Sequence[Finding],
+    estimated: Supervision | None,
 ) -> ModelFile:
     means = {
         column.name: site.moments.mean[span]
@@ -54,6 +56,7 @@ def model_file(
         warnings=(*plan.findings, *findings),
         evaluation=evaluation.model_copy(update={"column_adds": adds}),
         split=split,
+        estimated=estimated,
     )
 
 

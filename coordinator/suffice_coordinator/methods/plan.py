@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from suffice_common.cells import fold
-from suffice_common.encoding import Declaration
+from suffice_common.encoding import Declaration, Encoding
 from suffice_common.errors import (
     BudgetSpent,
     InvalidStudy,
@@ -19,6 +20,7 @@ from suffice_common.privacy import Cost, epsilon_of, rho_of
 from suffice_common.protocol import Admit, DatasetOffer, Offer
 from suffice_common.study import Study
 from suffice_coordinator.methods.pairings import check_pairing
+from suffice_coordinator.methods.weak.groups import check_values, named_values
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Part:
     name: str
     dataset: DatasetOffer
     labelled: bool
+    """Whether it holds what the supervision reads."""
     rho: float
     features: tuple[str, ...] = ()
     """Shared columns first, each spelled as at the first peer that holds it."""
@@ -43,7 +46,7 @@ class Plan:
     shared: tuple[str, ...]
     """The features that every peer holds. In a horizontal study, all of them."""
     declarations: Mapping[str, Declaration]
-    """For every feature and the label."""
+    """For every feature, the label, and what else the supervision reads."""
     findings: tuple[Finding, ...]
 
     @property
@@ -55,14 +58,35 @@ class Plan:
         return list(dict.fromkeys(name for part in self.parts for name in part.features))
 
     @property
+    def learner(self) -> Literal["logistic", "discriminant", "margins", "bags"]:
+        """Logistic steps need a label on each row. A descent on margins needs only class sums."""
+        study = self.study
+        bagged = study.supervision.kind == "proportions" and not study.supervision.needs_label
+        if study.method == "rado" or (study.loss == "square" and not study.l1):
+            return "discriminant"
+        if study.loss == "auto" and bagged and not (study.l1 or study.penalty):
+            return "bags"
+        return (
+            "margins"
+            if bagged or study.l1 or study.loss not in ("auto", "logistic")
+            else "logistic"
+        )
+
+    def left_out(self, columns: Iterable[Encoding]) -> list[str]:
+        """Those that were released, and that a refit does without."""
+        used = set(map(fold, self.features))
+        return [column.name for column in columns if fold(column.name) not in used]
+
+    @property
     def admissions(self) -> dict[str, Admit]:
         study = self.study
+        read, label = study.supervision.columns, [study.label] * study.supervision.needs_label
         return {
             part.name: Admit(
                 study=study,
                 dataset=part.dataset.name,
                 snapshot=part.dataset.snapshot,
-                columns=(*part.features, *study.key, *([study.label] if part.labelled else [])),
+                columns=(*part.features, *study.key, *read, *(label if part.labelled else [])),
                 rho=part.rho,
             )
             for part in self.parts
@@ -75,7 +99,10 @@ def plan_study(study: Study, offers: Mapping[str, Offer]) -> Plan:
     check_pairing(study, [part.name for part in parts if not part.labelled])
     shared, parts, findings = _deal_features(study, parts)
     plan = Plan(study, tuple(parts), shared, {}, findings)
-    declared = {name: _declaration(study, parts, name) for name in [*plan.features, study.label]}
+    read = [*plan.features, study.label, *study.supervision.columns]
+    declared = {name: _declaration(study, parts, name) for name in read}
+    for column in named_values(study):
+        check_values(study, column, declared[column].levels or (), "by its declaration")
     return replace(plan, declarations=declared)
 
 
@@ -89,7 +116,7 @@ def _part(study: Study, name: str, offers: Mapping[str, Offer]) -> Part:
             f'peer "{name}" offers the datasets: {_listed(datasets)}. Choose one in "datasets".'
         )
     dataset = datasets[wanted]
-    labelled = fold(study.label) in map(fold, dataset.columns)
+    labelled = fold(study.label) in map(fold, dataset.columns) or not study.supervision.needs_label
     return Part(name, dataset, labelled, _rho(study, name, dataset))
 
 
@@ -114,13 +141,18 @@ def _rho(study: Study, name: str, dataset: DatasetOffer) -> float:
 
 
 def _check_columns(study: Study, parts: list[Part]) -> None:
-    for field, columns in (("shared", study.shared), ("key", study.key)):
+    everywhere = {
+        "shared": study.shared,
+        "key": study.key,
+        "supervision": study.supervision.columns,
+    }
+    for field, columns in everywhere.items():
         for part in parts:
             for column in columns:
                 if not part.offers(column):
                     raise unknown_column(f'peer "{part.name}"', column, [part], field)
     anywhere = {
-        "label": [study.label],
+        "label": [study.label] * study.supervision.needs_label,
         "features": study.features or (),
         "columns": study.columns,
     }
@@ -152,7 +184,7 @@ def _deal_features(
         for name in part.dataset.columns:
             holders.setdefault(fold(name), []).append(part.name)
             spelling.setdefault(fold(name), name)
-    usable = set(holders) - set(map(fold, (study.label, *study.key)))
+    usable = set(holders) - set(map(fold, (study.label, *study.key, *study.supervision.columns)))
     if study.features is not None:
         usable &= set(map(fold, (*study.features, *study.shared)))
     if study.layout == "horizontal":
@@ -186,7 +218,7 @@ def _declaration(study: Study, parts: list[Part], column: str) -> Declaration:
     stated = {
         part.name: declaration
         for part in parts
-        if column in part.features or column == study.label
+        if column in part.features or column in (study.label, *study.supervision.columns)
         for name, declaration in part.dataset.columns.items()
         if fold(name) == fold(column)
     }

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from suffice_common.evaluation import Evaluation, Measured, Range
-from suffice_common.protocol import Release
-from suffice_common.queries import Query, Scores
+from suffice_common.queries import Scores
 from suffice_coordinator.learning.calibration import ScoreCounts, platt, score_edges
 from suffice_coordinator.learning.completion import Joined
 from suffice_coordinator.learning.fits import Fit
@@ -23,6 +22,7 @@ from suffice_coordinator.methods.estimates import Local, Solution
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.rounds import Method, Round
 from suffice_coordinator.methods.sites import Site, pooled
+from suffice_coordinator.methods.weak.labels import Labels
 
 DOUBT = 0.4  # how far from 1 the slope of a logit that comes from moments alone may be
 ASSUMPTIONS = (
@@ -41,34 +41,35 @@ class Scored:
 
 
 def score_site(
-    plan: Plan, site: Site, local: Local, budget: Budget, share: float
+    plan: Plan, site: Site, local: Local, labels: Labels, budget: Budget, share: float
 ) -> Method[Scored]:
-    holdout = plan.study.holdout
-    sigma = site.sigma(share, 1)
+    holdout, classes = plan.study.holdout, len(local.moments.counts)
+    clean = all(mixing.is_identity for mixing in labels.mixings.values())
+    # With more than two classes, the histograms do not keep the observed labels apart.
+    if not labels.mixings or (classes > 2 and not clean):
+        return Scored(local, None, {})
+    thin, gain = local.moments.dispersion, max(m.amplification for m in labels.mixings.values())
+    sigma = site.sigma(share, 1) * gain / thin
     rarest = (holdout or 1) * local.moments.counts.min()
     bins = int(np.clip(rarest / (3 * sigma + 1), 10, 60))
     edges = score_edges(local.fit, local.moments, bins)
-    asks: list[tuple[str, Query]] = [
-        (
-            part.name,
-            Scores(
-                rho=budget.take(part, share),
-                rows="held_out" if holdout else "training",
-                label=site.label,
-                columns=local.fit.columns,
-                models=(local.fit.linear,),
-                edges=edges.tolist(),
-            ),
-        )
-        for part in site.parts
-    ]
-    releases = yield Round("scoring held-out rows", asks)
+    query = Scores(
+        rho=0,
+        rows="held_out" if holdout else "training",
+        label=site.label,
+        columns=local.fit.columns,
+        models=(local.fit.linear,),
+        edges=edges.tolist(),
+    )
+    answers = yield Round("scoring held-out rows", site.asks(query, budget, share))
+    releases = dict(zip(site.peers, answers, strict=True))
 
-    def counts(releases: Sequence[Release]) -> ScoreCounts:
-        (histograms,), noise = pooled(releases)
-        classes = len(local.moments.counts)
+    def counts(peers: Sequence[str]) -> ScoreCounts:
         if classes == 2:
-            return ScoreCounts(edges, histograms, np.full(2, noise))
+            unmixed = sum(labels.mixings[p].unmix(releases[p].values[0]) for p in peers)
+            noises = np.array([labels.mixings[p].gain * releases[p].sigma for p in peers])
+            return ScoreCounts(edges, unmixed / thin, np.linalg.norm(noises, axis=0) / thin)
+        (histograms,), noise = pooled([releases[peer] for peer in peers])
         others, wrong, right = histograms
         both = np.array([others * (classes - 1), wrong + right])
         return ScoreCounts(
@@ -76,15 +77,15 @@ def score_site(
         )
 
     # Logistic steps calibrate a model on all its training rows, which a tenth cannot better.
-    slope, shift = (1.0, 0.0) if local.stepped else platt(counts(releases), DOUBT)
+    slope, shift = (1.0, 0.0) if local.stepped else platt(counts(site.peers), DOUBT)
     fit = local.fit * slope + Fit.constant(np.full(len(local.fit.intercept), shift))
 
-    def measured(releases: Sequence[Release]) -> Measured | None:
-        return measure(replace(counts(releases), edges=edges * slope + shift)) if holdout else None
+    def measured(peers: Sequence[str]) -> Measured | None:
+        return measure(replace(counts(peers), edges=edges * slope + shift)) if holdout else None
 
-    each = {peer: measured([release]) for peer, release in zip(site.peers, releases, strict=True)}
+    each = {peer: measured([peer]) for peer in site.peers if len(site.peers) == 1 or labels.by_peer}
     known = {peer: figures for peer, figures in each.items() if figures}
-    return Scored(replace(local, fit=fit), measured(releases), known)
+    return Scored(replace(local, fit=fit), measured(site.peers), known)
 
 
 def evaluate(solution: Solution, scored: Sequence[Scored]) -> Evaluation:

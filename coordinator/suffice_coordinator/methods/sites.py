@@ -3,29 +3,33 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from suffice_common.arrays import Matrix
 from suffice_common.encoding import Encoding, total_width
 from suffice_common.protocol import Release
-from suffice_common.queries import Blocks, Moments, Query, Residual, Step
+from suffice_common.queries import Blocks, Grouping, Moments, Query, Step
+from suffice_common.weightings import Logistic, Posterior, Residual, Reweighted, Weight
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.learning.logistic import Gradient
 from suffice_coordinator.learning.moments import ClassMoments, reconcile
 from suffice_coordinator.methods.budget import Budget, sigma_at
-from suffice_coordinator.methods.plan import Part
+from suffice_coordinator.methods.plan import Part, Plan
 from suffice_coordinator.methods.rounds import Exchange, Method, Round
 
 GRAM_CELLS = (30_000, 300_000)  # each costs 10 microseconds of noise; few rows fill few of them
 EXACT_GRAM_CELLS = 5_000_000
+
+W = TypeVar("W", bound=Weight)
 
 
 @dataclass(frozen=True)
 class Site:
     parts: tuple[Part, ...]
     columns: tuple[Encoding, ...]
-    label: Encoding | None
+    label: Grouping | None
     rows: float
 
     @property
@@ -34,6 +38,17 @@ class Site:
 
     def sigma(self, share: float, columns: float) -> float:
         return math.hypot(*(sigma_at(part, share, columns) for part in self.parts))
+
+    def asks(self, query: Query, budget: Budget, share: float) -> list[tuple[str, Query]]:
+        """The query for each peer, at `share` of that peer's budget in place of its own rho."""
+        return [
+            (p.name, query.model_copy(update={"rho": budget.take(p, share)})) for p in self.parts
+        ]
+
+
+def site_peers(plan: Plan) -> list[tuple[str, ...]]:
+    names = [part.name for part in plan.labelled]
+    return [tuple(names)] if plan.study.layout == "horizontal" else [(name,) for name in names]
 
 
 def pooled(releases: Sequence[Release]) -> tuple[Matrix, float]:
@@ -44,16 +59,11 @@ def pooled(releases: Sequence[Release]) -> tuple[Matrix, float]:
 
 def ask_moments(site: Site, budget: Budget, sums: float, gram: float) -> Method[None]:
     """Spend these shares on the class sums and on the Gram matrix."""
-    asks: list[tuple[str, Query]] = []
-    for part in site.parts:
-        blocks = Blocks(
-            rho=budget.take(part, sums), rows="training", label=site.label, columns=site.columns
-        )
-        moments = Moments(
-            rho=budget.take(part, gram), rows="training", label=site.label, panels=_panels(site)
-        )
-        asks += [(part.name, blocks), (part.name, moments)]
-    yield Round("summing moments", asks)
+    blocks = Blocks(rho=0, rows="training", label=site.label, columns=site.columns)
+    moments = Moments(rho=0, rows="training", label=site.label, panels=_panels(site))
+    yield Round(
+        "summing moments", site.asks(blocks, budget, sums) + site.asks(moments, budget, gram)
+    )
 
 
 def _panels(site: Site) -> tuple[tuple[Encoding, ...], ...]:
@@ -68,46 +78,76 @@ def _panels(site: Site) -> tuple[tuple[Encoding, ...], ...]:
     return tuple(map(tuple, panels))
 
 
-def class_sums(exchanges: Sequence[Exchange], peer: str) -> tuple[Blocks, Release] | None:
-    """The release of `ask_moments` that holds a peer's sums by class."""
-    for each in exchanges:
-        query = each.query
-        if each.peer == peer and isinstance(query, Blocks) and query.columns and not query.by:
-            return query, each.release
-    return None
+def group_sums(exchanges: Sequence[Exchange], peer: str) -> tuple[Blocks, Release]:
+    """The release of `ask_moments` that holds a peer's sums by observed label."""
+    return next(
+        (query, each.release)
+        for each in exchanges
+        if each.peer == peer
+        and isinstance(query := each.query, Blocks)
+        and query.columns
+        and not query.by
+    )
 
 
 def read_moments(exchanges: Sequence[Exchange], peers: Sequence[str]) -> ClassMoments:
-    sums = [found[1] for peer in peers if (found := class_sums(exchanges, peer))]
+    """With the observed labels for classes."""
+    (blocks,), noise = pooled([group_sums(exchanges, peer)[1] for peer in peers])
+    return moments_of(exchanges, peers, blocks, noise)
+
+
+def moments_of(
+    exchanges: Sequence[Exchange], peers: Sequence[str], blocks: Matrix, noise: float
+) -> ClassMoments:
+    """From (classes, 1 + width) sums over these peers' rows."""
     grams = [
         (each.query, each.release)
         for each in exchanges
         if each.peer in peers and isinstance(each.query, Moments)
     ]
-    blocks, noise = pooled(sums)
-    return reconcile(grams[0][0].panels, blocks[0], noise, *pooled([r for _, r in grams]))
+    return reconcile(grams[0][0].panels, blocks, noise, *pooled([r for _, r in grams]))
 
 
-def read_gradients(
-    exchanges: Sequence[Exchange], peers: Sequence[str], columns: Sequence[Encoding]
-) -> list[Gradient]:
-    """The logistic steps that these peers took together over these columns, in order."""
-    taken: dict[str, list[tuple[Residual, Release]]] = {peer: [] for peer in peers}
+def read_steps(
+    exchanges: Sequence[Exchange], peers: Sequence[str], *kinds: type[W]
+) -> list[tuple[W, tuple[Encoding, ...], Matrix, float]]:
+    """The steps of these kinds that the peers took together: weighting, columns, sums and noise."""
+    taken: dict[str, list[tuple[W, Step, Release]]] = {peer: [] for peer in peers}
     for each in exchanges:
         query = each.query
-        ours = each.peer in taken and isinstance(query, Step) and query.columns == tuple(columns)
-        if ours and isinstance(query, Step) and isinstance(query.weighting, Residual):
-            taken[each.peer].append((query.weighting, each.release))
+        if each.peer in taken and isinstance(query, Step) and isinstance(query.weighting, kinds):
+            taken[each.peer].append((query.weighting, query, each.release))
     return [
-        gradient_of(columns, together[0][0], [release for _, release in together])
+        (together[0][0], together[0][1].columns, *pooled([release for *_, release in together]))
         for together in zip(*taken.values(), strict=False)
     ]
 
 
-def gradient_of(
-    columns: Sequence[Encoding], weighting: Residual, releases: Sequence[Release]
-) -> Gradient:
-    sums, noise = pooled(releases)
-    residuals, mass = np.vsplit(sums, 2)
-    scale = weighting.curvature
-    return Gradient(Fit.of(columns, weighting.model), residuals, mass / scale, noise, noise / scale)
+def without_steps(exchanges: Sequence[Exchange], *kinds: type[Weight]) -> list[Exchange]:
+    return [
+        each
+        for each in exchanges
+        if not (isinstance(each.query, Step) and isinstance(each.query.weighting, kinds))
+    ]
+
+
+def read_gradients(
+    exchanges: Sequence[Exchange], peers: Sequence[str], moments: ClassMoments
+) -> list[Gradient]:
+    """The logistic steps that these peers took together over the moments' columns, in order."""
+    steps: list[tuple[Logistic, tuple[Encoding, ...], Matrix, float]]
+    steps = read_steps(exchanges, peers, Residual, Posterior, Reweighted)
+    return [
+        gradient_of(moments, weighting, sums, noise)
+        for weighting, columns, sums, noise in steps
+        if columns == moments.columns
+    ]
+
+
+def gradient_of(moments: ClassMoments, weighting: Logistic, sums: Matrix, noise: float) -> Gradient:
+    """Unbiased targets vary as the class sums do; a likelihood's gradient, as its curvature."""
+    thin = moments.dispersion if isinstance(weighting, Residual) else 1
+    residuals, mass = np.vsplit(sums / thin, 2)
+    at, scale = Fit.of(moments.columns, weighting.model), weighting.curvature
+    weak = thin > 1 or not isinstance(weighting, Residual)
+    return Gradient(at, residuals, mass / scale, noise / thin, noise / thin / scale, weak)

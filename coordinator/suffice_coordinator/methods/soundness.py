@@ -4,46 +4,40 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from suffice_common.encoding import Encoding
 from suffice_common.errors import TooLittleSignal
 from suffice_common.model import Finding
 from suffice_common.privacy import SMALLEST_GROUP
-from suffice_coordinator.learning.moments import ClassMoments, best_totals
+from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.methods.agreement import check_label_sense
 from suffice_coordinator.methods.estimates import is_split, shared_moments
 from suffice_coordinator.methods.plan import Plan
-from suffice_coordinator.methods.rounds import Exchange
-from suffice_coordinator.methods.sites import class_sums
+from suffice_coordinator.methods.weak.labels import Labels
 
 CLEAR_CLASS = 5.0  # sigmas of the noise on its sums that a class's count must reach
 
 
-def check_moments(
-    plan: Plan,
-    exchanges: Sequence[Exchange],
-    label: Encoding,
-    sites: Mapping[tuple[str, ...], ClassMoments],
-) -> list[Finding]:
-    findings = []
-    for peers, site in sites.items():
-        findings += _check_classes(peers, label, site)
-    moments = list(sites.values())
-    shared = shared_moments(plan, moments) if is_split(plan) else moments[0]
-    if len(plan.labelled) > 1:
+def check_labels(plan: Plan, sites: Mapping[tuple[str, ...], Labels]) -> list[Finding]:
+    findings = [finding for labels in sites.values() for finding in labels.findings]
+    first = next(iter(sites.values()))
+    for peers, labels in sites.items():
+        findings += _check_classes(peers, plan.study.label, labels)
+    moments = [labels.moments for labels in sites.values()]
+    by_peer = {peer: own for labels in sites.values() for peer, own in labels.by_peer.items()}
+    if len(by_peer) > 1:
+        shared = shared_moments(plan, moments) if is_split(plan) else moments[0]
         shared = shared or moments[0].only([])
-        sums = {}
-        for part in plan.labelled:
-            if found := class_sums(exchanges, part.name):
-                query, release = found
-                values = release.values[0]
-                values[:, 0] = best_totals(values, query.columns)
-                sums[part.name] = values[:, : 1 + len(shared.mean)], release.sigma
-        check_label_sense(plan.study, label.levels, shared, sums)
+        sums = {
+            peer: (own[:, : 1 + len(shared.mean)], noise) for peer, (own, noise) in by_peer.items()
+        }
+        check_label_sense(plan.study, first.classes, shared, sums)
     return findings + _check_signal(plan, moments)
 
 
-def _check_classes(peers: Sequence[str], label: Encoding, moments: ClassMoments) -> list[Finding]:
+def _check_classes(peers: Sequence[str], label: str, labels: Labels) -> list[Finding]:
+    moments = labels.moments
     where = f'peer "{peers[0]}"' if len(peers) == 1 else "all peers together"
+    if moments.dispersion > 1:
+        where += f", where {moments.dispersion:,.1f} weakly labelled rows count as one"
     noise = moments.sum_noise
     needed = max(CLEAR_CLASS * noise, SMALLEST_GROUP)
     second = np.argsort(moments.counts)[-2]
@@ -53,11 +47,11 @@ def _check_classes(peers: Sequence[str], label: Encoding, moments: ClassMoments)
         )
         or_else = f", or {needed / count:.1f} times the epsilon" if count > noise > 0 else ""
         raise TooLittleSignal(
-            f'at {where}, class "{label.levels[second]}" of "{label.name}" has {seen}. A model '
+            f'at {where}, class "{labels.classes[second]}" of "{label}" has {seen}. A model '
             f"needs two classes of about {needed:,.0f} rows{or_else}."
         )
     rare = [
-        name for name, count in zip(label.levels, moments.counts, strict=True) if count < needed
+        name for name, count in zip(labels.classes, moments.counts, strict=True) if count < needed
     ]
     message = f"At {where}, these classes have under {needed:,.0f} rows, too few to learn well: "
     return [Finding(code="rare_classes", message=message + ", ".join(rare) + ".")] if rare else []

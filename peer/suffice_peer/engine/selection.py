@@ -10,9 +10,11 @@ import numpy as np
 
 from suffice_common.arrays import Integers, Mask
 from suffice_common.encoding import Encoding
-from suffice_common.queries import Hashing
+from suffice_common.queries import Bags, Grouping
+from suffice_common.weightings import Hashing
 from suffice_peer.engine.chunks import Chunk
 from suffice_peer.engine.keys import key_hashes, mixed
+from suffice_peer.engine.weak_labels import bag_numbers
 
 CACHE_BYTES = 400 << 20  # 200 million cells, which keeps a peer under 1 GB
 
@@ -46,7 +48,7 @@ class Scope:
     rows: str
     holdout: float
     seed: int
-    label: Encoding | None = None
+    label: Grouping | None = None
     dropped: tuple[int, ...] = ()
     """Exact mode: the labels that too few rows have."""
     moves: Mapping[Encoding, Integers] = field(default_factory=dict)
@@ -66,9 +68,10 @@ class Selection:
 
     @cached_property
     def _all_labels(self) -> Integers:
-        if self.scope.label is None:
-            return np.zeros(self.chunk.rows, dtype=np.uint16)
-        return self._encoded(self.scope.label)
+        label = self.scope.label
+        if isinstance(label, Bags):
+            return self.cache.get((self.number, label), lambda: bag_numbers(label, self.chunk))
+        return self._encoded(label) if label else np.zeros(self.chunk.rows, dtype=np.uint16)
 
     @cached_property
     def index(self) -> Integers | slice:

@@ -6,8 +6,22 @@ import numpy as np
 
 from suffice_common.arrays import Integers, Matrix, softmax
 from suffice_common.encoding import GRAIN, Encoding, spans
-from suffice_common.queries import Linear, Relay, Residual, Weighting
+from suffice_common.losses import LOSSES
+from suffice_common.residuals import information, posterior
+from suffice_common.weightings import (
+    Assignment,
+    Candidates,
+    Linear,
+    Posterior,
+    Relay,
+    Residual,
+    Reweighted,
+    Slope,
+    Tally,
+    Weighting,
+)
 from suffice_peer.engine.selection import Selection
+from suffice_peer.engine.weak_labels import candidates, stand_ins
 
 
 def logits(
@@ -30,14 +44,42 @@ def row_weights(
     selection: Selection,
 ) -> Matrix:
     """(rows, outputs), finite and not yet clipped."""
+    if isinstance(weighting, Relay):
+        values = np.pad(np.array(weighting.values).T, ((0, 1), (0, 0)))
+        return values.take(selection.buckets(weighting.hashing), axis=0)
+    if isinstance(weighting, Tally):
+        source, chunk = weighting.source, selection.chunk
+        if isinstance(source, Candidates):
+            return candidates(source, chunk)[selection.index] - 0.5
+        return stand_ins(source, chunk)[selection.index]
+    scores = logits(weighting.model, columns, positions, selection.rows)
     match weighting:
         case Residual():
-            chances = logits(weighting.model, columns, positions, selection.rows)
-            chances = softmax(chances) if weighting.link == "softmax" else chances
-            residual = np.array(weighting.targets).take(selection.labels, axis=0) - chances
+            chances = softmax(scores) if weighting.link == "softmax" else scores
+            gradient = np.array(weighting.targets).take(selection.labels, axis=0) - chances
             if not weighting.curvature:
-                return residual
-            return np.hstack([residual, weighting.curvature * chances * (1 - chances)])
-        case Relay():
-            values = np.pad(np.array(weighting.values).T, ((0, 1), (0, 0)))
-            return values.take(selection.buckets(weighting.hashing), axis=0)
+                return gradient
+            curvature = chances * (1 - chances)
+        case Posterior():
+            gradient, curvature = _forward(weighting, softmax(scores), selection)
+        case Reweighted():
+            chances = softmax(scores)
+            rows = stand_ins(weighting.source, selection.chunk)[selection.index]
+            expected = rows.sum(axis=1, keepdims=True) * chances
+            gradient, curvature = rows[:, -scores.shape[1] :] - expected, expected * (1 - chances)
+        case Slope():
+            return LOSSES[weighting.loss].even_slope(scores)
+        case Assignment():
+            offsets = np.array(weighting.offsets).take(selection.labels, axis=0)
+            return softmax(scores + offsets) - 1 / max(weighting.outputs, 2)
+    return np.hstack([gradient, weighting.curvature * curvature])
+
+
+def _forward(weighting: Posterior, chances: Matrix, selection: Selection) -> tuple[Matrix, Matrix]:
+    if isinstance(weighting.likelihoods, Candidates):
+        listed = candidates(weighting.likelihoods, selection.chunk)[selection.index]
+        gradient = posterior(chances, listed) - chances
+        # There are too many possible lists to average over, so the row's own stands for them.
+        return gradient, gradient**2
+    table = np.array(weighting.likelihoods)
+    return posterior(chances, table[selection.labels]) - chances, information(chances, table)

@@ -21,6 +21,7 @@ from suffice_common.errors import (
 from suffice_common.privacy import THRESHOLD_SHARE, Cost
 from suffice_common.protocol import Admit, DatasetOffer
 from suffice_common.queries import MAX_VALUES, Buckets, Moments, Query, Scores, Step
+from suffice_common.weightings import Posterior
 from suffice_peer.config import DatasetConfig
 from suffice_peer.gate.ledger import Balance, Entry, State
 from suffice_peer.gate.queries import level_columns
@@ -127,6 +128,8 @@ def _work(query: Query) -> int:
     match query:
         case Moments():
             return sum(math.comb(len(panel) + 1, 2) for panel in query.panels)
+        case Step(weighting=Posterior()):
+            return query.shape[0] * (len(query.columns) + query.label_count)
         case Step() | Buckets():
             return query.shape[0] * len(query.columns)
         case Scores():
