@@ -1,0 +1,111 @@
+"""What every loss shares: its precision, its reduction and the checks of its input.
+
+Matrices and priors stay in NumPy and follow each batch to its device. As buffers, they would be
+rounded by `module.half()`, and a device without float64 could not hold them.
+"""
+
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from suffice_common.arrays import Matrix
+
+Reduction = Literal["mean", "sum", "none"]
+MarginLoss = Literal["sigmoid", "logistic"]
+
+_OF_MARGIN: dict[MarginLoss, Callable[[Tensor], Tensor]] = {
+    "sigmoid": lambda margins: torch.sigmoid(-margins),
+    "logistic": lambda margins: -nn.functional.logsigmoid(margins),
+}
+
+
+class WeakLoss(nn.Module):
+    """A loss with one term for each row. The mean of the terms is the risk."""
+
+    def __init__(self, *, reduction: Reduction = "mean") -> None:
+        super().__init__()
+        check_option("reduction", reduction, Reduction)
+        self.reduction = reduction
+
+    def _reduce(self, terms: Tensor, outputs: Tensor) -> Tensor:
+        """In the dtype of the network's `outputs`. Autocast keeps float32, as for torch's own."""
+        if self.reduction != "none":
+            terms = (terms / max(terms.numel(), 1) if self.reduction == "mean" else terms).sum()
+        device = outputs.device.type
+        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+            return terms
+        return terms.to(outputs.dtype)
+
+
+def check_option(name: str, value: object, options: object) -> None:
+    """options: a Literal type."""
+    if value not in (known := get_args(options)):
+        raise ValueError(f"{name} is {value!r}. Choose one of: {', '.join(known)}")
+
+
+def widened(outputs: Tensor) -> Tensor:
+    """At least float32: corrected risks are differences, which half precision would cancel."""
+    if not outputs.is_floating_point():
+        raise ValueError(f"the network's outputs are {outputs.dtype}. Pass them first, as floats")
+    return outputs.to(torch.promote_types(outputs.dtype, torch.float32))
+
+
+def as_array(values: Tensor | ArrayLike) -> Matrix:
+    if isinstance(values, Tensor):
+        values = values.detach().cpu().double().numpy()
+    return np.asarray(values, dtype=np.float64)
+
+
+def like(values: Matrix, other: Tensor) -> Tensor:
+    return torch.as_tensor(values, dtype=other.dtype, device=other.device)
+
+
+def check_shape(name: str, given: Tensor, shape: tuple[int, ...]) -> None:
+    if given.shape != shape:
+        raise ValueError(
+            f"{name} has the shape {tuple(given.shape)}. Give it the shape {tuple(shape)}"
+        )
+
+
+def whole_numbers(name: str, labels: Tensor, lowest: int, highest: int) -> Tensor:
+    """The labels as indices. Unchecked, a negative one would count from the end of a table."""
+    whole = labels.long()
+    wrong = (whole != labels) | (whole < lowest) | (whole > highest)
+    if not labels.is_meta and wrong.any():
+        raise ValueError(
+            f"{name} holds {labels[wrong][0].item():g}. "
+            f"Give whole numbers from {lowest} to {highest}"
+        )
+    return whole
+
+
+def column(name: str, values: Tensor) -> Tensor:
+    """(rows,) from (rows,) or (rows, 1). Mixing the two would broadcast to a square."""
+    if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} has the shape {tuple(values.shape)}. Give one value for each row")
+    return values.flatten()
+
+
+def margin_losses(scores: Tensor, loss: MarginLoss) -> Tensor:
+    """(rows, 2): each row's loss if it is negative, and if it is positive."""
+    margins = widened(column("scores", scores))
+    return _OF_MARGIN[loss](torch.stack([-margins, margins], dim=1))
+
+
+def log_chances(logits: Tensor, classes: int | None = None) -> Tensor:
+    """(rows, ..., classes) from (rows, classes, ...) logits."""
+    if logits.ndim < 2 or logits.shape[1] < 2 or classes not in (None, logits.shape[1]):
+        raise ValueError(
+            f"logits has the shape {tuple(logits.shape)}. Give a row for each example, and a "
+            f"column for each of {classes or 'two or more'} classes"
+        )
+    return widened(logits).log_softmax(dim=1).movedim(1, -1)
+
+
+def weighted(losses: Tensor, weights: Tensor) -> Tensor:
+    """Summed over the classes. One with no weight adds nothing, even if its loss is infinite."""
+    return (weights * losses.masked_fill(weights == 0, 0)).sum(dim=-1)
