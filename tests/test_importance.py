@@ -1,0 +1,151 @@
+"""Density ratios, against the `densratio` package and against ratios that are known."""
+
+import densratio
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+
+from suffice.sklearn.importance import ULSIF, RuLSIF
+from suffice_coordinator.learning import ratios
+
+each_estimator = pytest.mark.parametrize("estimator", [ULSIF, RuLSIF])
+
+
+def samples(shift, columns=2, rows=400, seed=0):
+    """Two normal samples, apart in the first column."""
+    source, target = np.random.default_rng(seed).normal(size=(2, rows, columns))
+    target[:, 0] += shift
+    return source, target
+
+
+@pytest.mark.parametrize(("estimator", "alpha"), [(ULSIF(), 0), (RuLSIF(alpha=0.3), 0.3)])
+@pytest.mark.parametrize(("sigma", "ridge"), [(0.5, 0.1), (1.5, 0.001)])
+def test_the_published_form_equals_densratio(estimator, alpha, sigma, ridge):
+    source, target = samples(0.7)
+    target = target[:80]  # so that both take every row as a centre
+    theirs = densratio.densratio(
+        target, source, method="RuLSIF", alpha=alpha, sigma=sigma, lambda_=ridge, verbose=False
+    )
+    ours = clone(estimator).set_params(
+        sigma=sigma, ridge=ridge, clip="coefficients", standardize=False
+    )
+    expected = theirs.compute_density_ratio(source)
+    assert ours.fit(source, target).predict(source) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(("estimator", "alpha"), [(ULSIF, 0), (RuLSIF, 0.1)])
+@pytest.mark.parametrize("columns", [1, 10])
+def test_the_defaults_find_a_known_ratio(estimator, alpha, columns):
+    source, target = samples(0.7, columns, rows=1000)
+    plain = np.exp(0.7 * source[:, 0] - 0.7**2 / 2)
+    true = plain / (alpha * plain + 1 - alpha)
+    model = estimator().fit(source, target)
+    assert np.mean((model.predict(source) - true) ** 2) < 0.35 * np.mean((1 - true) ** 2)
+    assert model.score(*samples(0.7, columns, seed=1)) > 0.55
+
+
+@each_estimator
+@pytest.mark.parametrize(("columns", "rows"), [(2, 400), (10, 100)])
+def test_no_shift_keeps_nearly_every_row(estimator, columns, rows):
+    for seed in range(3):
+        assert estimator().fit(*samples(0, columns, rows, seed)).effective_sample_size_ > 0.9 * rows
+
+
+def test_weights_repair_a_model_that_is_too_simple():
+    source, target = samples(1, columns=1)
+    weights = ULSIF().fit(source, target).predict(source)
+    errors = [
+        np.mean((LinearRegression().fit(source, source**2, w).predict(target) - target**2) ** 2)
+        for w in (weights, None)
+    ]
+    assert errors[0] < 0.6 * errors[1]
+
+
+def test_units_and_constant_columns_do_not_matter():
+    plain = samples(0.7)
+    scaled = [np.column_stack([x * [1e-4, 1e6] + [0, 1e9], np.full(400, 0.1)]) for x in plain]
+    expected = ULSIF().fit(*plain).predict(plain[0])
+    assert ULSIF().fit(*scaled).predict(scaled[0]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_levels_in_sorted_rows_get_the_ratio_of_their_shares():
+    source, target = (np.repeat([[0], [1]], counts, axis=0) for counts in ([800, 200], [400, 600]))
+    model = ULSIF(sigma=1, ridge=1e-3).fit(source, target)
+    assert model.predict([[0], [1]]) == pytest.approx([0.5, 3], rel=0.01)
+    assert ULSIF().fit(source[:9], target[:9]).predict([[0]]) == pytest.approx([1], rel=0.05)
+
+
+def test_flattening_trades_weight_for_sample_size():
+    source, target = samples(1)
+    full, half, none = (ULSIF(flattening=power).fit(source, target) for power in (1, 0.5, 0))
+    assert half.predict(source) == pytest.approx(np.sqrt(full.predict(source)))
+    assert full.effective_sample_size_ < half.effective_sample_size_ < 400
+    assert none.effective_sample_size_ == 400
+
+
+@each_estimator
+@pytest.mark.parametrize("columns", [1, 20])
+def test_a_target_with_no_shared_support_is_refused(estimator, columns):
+    with pytest.raises(ValueError, match="almost no rows like the target's"):
+        estimator().fit(*samples(20, columns))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (RuLSIF(alpha=1), "alpha"),
+        (ULSIF(flattening=2), "flattening"),
+        (ULSIF(sigma="auto"), "sigma"),
+        (ULSIF(sigma=1e-9), "no source row has any weight"),
+        (ULSIF(ridge=[0.1, np.nan]), "ridge"),
+        (ULSIF(clip="none"), "clip"),
+    ],
+)
+def test_bad_settings_are_named(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(*samples(0.5))
+
+
+def test_bad_samples_are_named():
+    source, target = (pd.DataFrame(each, columns=["age", "income"]) for each in samples(0.5))
+    for wrong, message in (
+        (target[["income", "age"]], "same order"),
+        (target[:4], "minimum of 5"),
+        (target.where(target > 0), "NaN"),
+    ):
+        model = ULSIF()
+        with pytest.raises(ValueError, match=message):
+            model.fit(source, wrong)
+        with pytest.raises(NotFittedError):
+            model.predict(source)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.4])
+def test_moments_of_levels_give_the_exact_ratio(alpha):
+    source, target = np.array([0.5, 0.3, 0.2]), np.array([0.1, 0.3, 0.6])
+    features = np.column_stack([np.ones(3), np.eye(3)])  # the intercept makes the Gram singular
+    grams = [features.T * shares @ features for shares in (source, target)]
+    fitted = ratios.fit_ratio(ratios.relative_gram(*grams, alpha), target @ features, 0)
+    assert features @ fitted == pytest.approx(target / (alpha * target + (1 - alpha) * source))
+
+
+def test_an_indefinite_gram_is_clipped_for_each_ridge():
+    fitted = ratios.fit_ratio(np.diag([1, -0.1]), np.ones(2), [0.1, 1])
+    assert fitted == pytest.approx(np.array([[1 / 1.1, 10], [0.5, 1]]))
+
+
+def test_the_loss_is_the_squared_error_but_for_a_constant():
+    source, target = np.repeat([0, 1], [8, 2]), np.repeat([0, 1], [2, 3])
+    mixed = 0.25 * np.array([0.4, 0.6]) + 0.75 * np.array([0.8, 0.2])
+    true, guess = [0.4, 0.6] / mixed, np.array([1.2, 0.3])
+    best, worse = (ratios.ratio_loss(r[source], r[target], 0.25)[0] for r in (true, guess))
+    assert worse - best == pytest.approx(mixed @ (guess - true) ** 2 / 2)
+
+
+def test_effective_sample_size():
+    weights = np.array([3.0, 3, 0, 0])
+    assert ratios.effective_sample_size(weights.sum(), weights @ weights) == 2
+    assert ratios.effective_sample_size(0, 0) == ratios.effective_sample_size(4, -1) == 0
