@@ -1,0 +1,1 @@
+"""Self-contained pages: no script, no inline style, and nothing loaded from elsewhere."""

@@ -1,0 +1,61 @@
+"""A model in a few lines, for a terminal or a notebook."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from suffice_common.evaluation import Evaluation
+from suffice_common.model import ModelFile
+from suffice_common.report.effects import ranked
+from suffice_common.report.page import render
+
+MOST_NAMES = 8  # in one line; the report has them all
+
+
+@dataclass(frozen=True)
+class Summary:
+    facts: list[tuple[str, str]]
+
+    def text(self) -> str:
+        return "\n".join(f"{name:<9}{printable(fact)}" for name, fact in self.facts)
+
+    def html(self) -> str:
+        return render("summary.html", facts=self.facts)
+
+
+def summary(model: ModelFile) -> Summary:
+    study = model.study
+    spent = [
+        f"{peer} exact, no guarantee" if each.exact else f"{peer} epsilon {each.epsilon:.2f}"
+        for peer, each in model.privacy.items()
+    ]
+    return Summary(
+        [
+            ("Predicts", f"{study.label}: {_some(list(model.classes))}"),
+            ("Peers", f"{_some(list(study.peers))} ({study.layout})"),
+            ("Columns", _some([term.encoding.name for term in ranked(model)])),
+            *_quality(model.evaluation),
+            ("Privacy", _some(spent)),
+            *(("Warning", warning.message) for warning in model.warnings),
+        ]
+    )
+
+
+def _quality(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+    if joint := evaluation.joint:
+        auc = joint.auc
+        yield "AUC", f"{auc.value:.3f}, measured (95% interval {auc.low:.3f} to {auc.high:.3f})"
+        return
+    guess = evaluation.joint_auc
+    yield "AUC", f"{guess.low:.2f} to {guess.high:.2f}, estimated" if guess else "not measured"
+    if alone := [f"{peer} {each.auc.value:.3f}" for peer, each in evaluation.peers.items()]:
+        yield "Alone", f"{_some(alone)}, measured"
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - MOST_NAMES
+    return ", ".join(names[:MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a name cannot redraw a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
