@@ -52,13 +52,14 @@ def check_shares(shares: ArrayLike, names: Sequence[str]) -> Matrix:
         (np.abs(totals - 1) > ROUNDING, "the shares of {} sum to {:.4g}. Make them sum to 1"),
     ):
         if wrong.any():
-            raise ValueError(message.format(names[wrong.argmax()], totals[wrong.argmax()]))
+            row = int(wrong.argmax())
+            raise ValueError(message.format(names[row], totals[row]))
     return table / totals[:, None]
 
 
 def check_transition(transition: ArrayLike, classes: Sequence[str] | None = None) -> Matrix:
     """P(observed label | true class), with a row for each true class, or a ValueError."""
-    table = np.array(transition, dtype=np.float64)
+    table: Matrix = np.array(transition, dtype=np.float64)
     if table.ndim != 2 or not 2 <= len(table) == table.shape[1]:
         raise ValueError(
             f"the transition matrix has the shape {table.shape}. Give a row and a column for each "

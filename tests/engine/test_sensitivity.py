@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suffice_common.encoding import Encoding, total_width
+from suffice_common.losses import LOSSES
 from suffice_common.privacy import SMALLEST_GROUP
 from suffice_common.queries import (
+    Bags,
     Blocks,
     Buckets,
     Histogram,
@@ -20,14 +22,27 @@ from suffice_common.queries import (
     Scores,
     Step,
 )
-from suffice_common.weightings import Hashing, Linear, Relay, Residual
+from suffice_common.weightings import (
+    Assignment,
+    Candidates,
+    Confidences,
+    Hashing,
+    Linear,
+    Posterior,
+    Relay,
+    Residual,
+    Reweighted,
+    Slope,
+    Tally,
+    Weighting,
+)
 from suffice_peer.engine import Engine
 from suffice_peer.gate.queries import sensitivity
 from tests.memory import MemorySnapshot
 
 NAMES = ["a", "b", "c"]
 LEVELS = ["x", "X", "z", "0", "1", "", "2020-01-01"]
-cell = st.sampled_from([*LEVELS, None, "nan", "1e308", "-1e308", "0800"]) | st.floats(-3, 3)
+cell = st.sampled_from([*LEVELS, None, "nan", "x|z", "1e308", "-1e308", "0800"]) | st.floats(-3, 3)
 row = st.fixed_dictionaries(dict.fromkeys(NAMES, cell) | {"y": st.sampled_from("pqr?")})
 weight = st.sampled_from([0.0, 1e9, -1e9]) | st.floats(-5, 5)
 edges = st.lists(st.floats(-3, 3), max_size=4, unique=True).map(sorted)
@@ -40,7 +55,8 @@ encoding = st.builds(
     dates=st.booleans(),
 )
 columns = st.lists(encoding, max_size=3)
-label = st.sampled_from([Encoding(name="y", levels=list(each)) for each in ("pq", "pqr")])
+bags = Bags(columns=["y", "a"], values=[["p", "x"], ["q", ""], ["p", "1"]])
+label = st.sampled_from([bags, *(Encoding(name="y", levels=list(each)) for each in ("pq", "pqr"))])
 hashing = st.builds(
     Hashing, key=st.lists(name, min_size=1, max_size=2), salt=st.integers(0, 9), buckets=st.just(3)
 )
@@ -66,18 +82,41 @@ def residual(own, labels, outputs):
     )
 
 
-def weighting(own, labels, outputs):
-    relay = st.builds(Relay, hashing=hashing, values=matrix(outputs, 3))
-    return residual(own, labels, outputs) | relay
+def weightings(own, labels, outputs):
+    model, classes = linear(own, outputs), max(outputs, 2)
+    logistic = {"model": linear(own, 1 if classes == 2 else classes), "curvature": st.just(100)}
+    listed = st.builds(
+        Candidates, name=name, classes=st.just(["x", "z", "1"][:classes]), separator=st.just("|")
+    )
+    confidences = st.builds(
+        Confidences,
+        names=st.lists(name, min_size=outputs, max_size=outputs),
+        own=st.integers(0, 1),
+        most=st.sampled_from([1, 1e3]),
+    )
+    chances = st.lists(st.sampled_from([0, 0.3, 1]), min_size=classes, max_size=classes)
+    table = st.lists(chances, min_size=labels, max_size=labels)
+    return {
+        Residual: residual(own, labels, outputs),
+        Relay: st.builds(Relay, hashing=hashing, values=matrix(outputs, 3)),
+        Posterior: st.builds(Posterior, likelihoods=table | listed, **logistic),
+        Tally: st.builds(Tally, source=listed | confidences),
+        Reweighted: st.builds(Reweighted, source=confidences, **logistic),
+        Slope: st.builds(Slope, model=model, loss=st.sampled_from(list(LOSSES))),
+        Assignment: st.builds(Assignment, model=model, offsets=matrix(labels, outputs)),
+    }
+
+
+WEIGHTINGS = typing.get_args(typing.get_args(Weighting)[0])
 
 
 @st.composite
-def modelled(draw, kind):
+def modelled(draw, kind, weighting=Residual):
     own, classes = draw(columns), draw(label)
     labels = len(classes.levels)
     outputs = draw(st.sampled_from([1, labels]))
     fields = {
-        Step: {"weighting": weighting(own, labels, outputs), "clip": clip},
+        Step: {"weighting": weightings(own, labels, outputs)[weighting], "clip": clip},
         Buckets: {
             "weighting": st.none() | residual(own, labels, outputs),
             "clip": clip,
@@ -135,6 +174,15 @@ def test_every_query_is_covered():
 def test_neighbouring_tables_differ_by_at_most_the_sensitivity(kind, data, rows, extra, copies):
     query = data.draw(QUERIES[kind])
     assert distance(query, rows + [extra] * copies, extra) <= sensitivity(query) * (1 + 1e-12)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("weighting", WEIGHTINGS, ids=lambda kind: kind.__name__)
+@settings(derandomize=True, deadline=None, max_examples=30, database=None)
+@given(data=st.data(), rows=st.lists(row, min_size=1, max_size=3), extra=row)
+def test_no_weighting_lets_a_row_move_a_step_further(weighting, data, rows, extra):
+    query = data.draw(modelled(Step, weighting))
+    assert distance(query, rows, extra) <= sensitivity(query) * (1 + 1e-12)
 
 
 def test_the_bounds_are_reached():

@@ -36,15 +36,18 @@ def simulate(
     exact: Annotated[
         bool, typer.Option("--exact", help="Release sums without noise, and so without privacy.")
     ] = False,
+    proportions: Annotated[
+        Path | None, typer.Option(help="A table of each bag's class shares, for the supervision.")
+    ] = None,
 ) -> None:
     """Train on local tables, with one process for each peer and TLS between them."""
     from suffice.simulation import federation
 
     sources = _sources(peer)
-    _check_out(out, [study, *sources.values()])
+    _check_out(out, [study, *sources.values(), *filter(None, [proportions])])
     with federation(sources, epsilon=epsilon, exact=exact) as running:
         limit_blas()
-        model = running.train(_read_study(study, exact), _say)
+        model = running.train(_read_study(study, exact, proportions), _say)
     with _draft(out) as draft:
         with draft.open("w", encoding="utf-8") as file:
             print(model.model_dump_json(), file=file, flush=True)
@@ -71,7 +74,7 @@ def _sources(options: list[str]) -> dict[str, Path]:
     return sources
 
 
-def _read_study(path: Path, exact: bool) -> "Study":
+def _read_study(path: Path, exact: bool, proportions: Path | None) -> "Study":
     from pydantic import ValidationError
 
     from suffice_common.schema import explain
@@ -85,6 +88,10 @@ def _read_study(path: Path, exact: bool) -> "Study":
         raise InvalidStudy(f"{path} is not JSON: {error}. Correct it.") from None
     if not isinstance(fields, dict):
         raise InvalidStudy(f'{path} must hold one object, with "peers", "layout" and "label".')
+    if proportions:
+        from suffice.proportions import with_proportions
+
+        fields = with_proportions(fields, proportions)
     try:
         study = Study.model_validate(fields | {"exact": True} if exact else fields)
     except ValidationError as error:

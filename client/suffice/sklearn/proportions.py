@@ -44,12 +44,14 @@ class LabelProportionsClassifier(MeanOperatorClassifier):
         kernel = np.diag(1 / (variances + 1e-12 * variances.max() + 1e-300))
         weights = llp.direction(bags, contrasts, kernel, llp.FIRST_RIDGE)
         alternates = self.estimator_.startswith("amm")
+        tried = [(contrasts, weights)]
         for _ in range(llp.ROUNDS if alternates else 0):
             logits = design.scores(_free(llp.sharpened(bags, weights, self.estimator_)))
             offsets = llp.bag_offsets(logits, bag, np.ones(len(y)), bags.shares)
             labelled = design.average(softmax(logits + offsets[bag]))[1:]
-            contrasts = llp.alternated(bags, contrasts, labelled, kernel, self.estimator_)
-            weights = llp.direction(bags, contrasts, kernel, llp.LATER_RIDGE)
+            weights = llp.direction(bags, labelled, kernel, llp.LATER_RIDGE)
+            tried.append((labelled, weights))
+        contrasts, weights = llp.last_sound(bags, tried)
         if not self.cautious or (self.assumption_holds_ and not alternates):
             class_means = np.vstack([bags.priors, contrasts])
             return self._minimise(Risk(design, self.loss, np.ones(len(y)), class_means))
@@ -64,8 +66,8 @@ class LabelProportionsClassifier(MeanOperatorClassifier):
         self.classes_ = np.array(classes)
         table = [[self.proportions[names[k]].get(name, 0) for name in classes] for k in present]
         shares = check_proportions(table, [f"bag {names[k]!r}" for k in present])
-        member = sparse.csr_array((np.ones(len(y)), (bag, np.arange(len(y)))))
-        rows = design.rows if sparse.issparse(design.rows) else design.rows - design.mean
+        member: Any = sparse.csr_array((np.ones(len(y)), (bag, np.arange(len(y)))))
+        rows: Any = design.rows if sparse.issparse(design.rows) else design.rows - design.mean
         mean = np.asarray(rows.mean(axis=0)).ravel()
         covariance = _dense(rows.T @ rows) / len(y) - np.outer(mean, mean)
         return llp.Bagged(
@@ -79,4 +81,4 @@ def _free(weights: Matrix) -> Matrix:
 
 
 def _dense(matrix: Any) -> Matrix:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -71,7 +71,7 @@ class _Grouped(MeanOperatorClassifier):
         logits = np.hstack([-logits, logits]) if count == 2 else logits
         ranks = (logits - np.logaddexp.reduce(logits, axis=1)[:, None]).argsort(0).argsort(0)
         cells = groups[:, None] * 200 + ranks * 200 // len(ranks)
-        histograms = (np.bincount(cell, minlength=count * 200) for cell in cells.T)
+        histograms = (np.bincount(cell, minlength=count * 200) * 1.0 for cell in cells.T)
         return np.array([mixing.anchor_shares(each.reshape(count, 200)) for each in histograms])
 
 

@@ -120,7 +120,7 @@ def marked_shares(
     sample of the population, marking has taken some of each class from the unlabelled.
     A prior that the marks rule out is a ValueError.
     """
-    blank, marked = ~marks.any(axis=1), sizes @ marks / sizes.sum()
+    blank, marked = marks.sum(axis=1) == 0, sizes @ marks / sizes.sum()
     if together:
         # Marks may overshoot a little: a prior is rounded, and counts have sampling error.
         if (marked > 1.1 * np.array([1 - prior, prior]) + 3 * noise / sizes.sum()).any():

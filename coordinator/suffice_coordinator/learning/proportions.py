@@ -4,6 +4,7 @@ Each estimates *contrasts*, (width, classes): the covariance of each feature wit
 indicator. That is the mean operator of centred features, and all that a linear model needs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -21,10 +22,10 @@ SMOOTHING = 0.1  # the Laplacian's weight; the middle of the thesis's grid
 # variance. A labelling of the rows pins more down than the bags' means do, so it needs less.
 FIRST_RIDGE = 15.0
 LATER_RIDGE = 1.5
-ROUNDS = 3  # of alternation; with more, the labels drift toward whatever clusters the rows have
+ROUNDS = 2  # of alternation; with more, the labels drift toward whatever clusters the rows have
 SHARPNESS = 8.0  # logits per deviation of the score: all but rows near a bag's cut get one class
 ENOUGH_ROWS = 1_000  # the worth in labelled rows from which the mean map needs no help
-MOST_EXPLAINED = 0.3  # of the label's variance, that a model which nothing validates may claim
+MOST_SPREAD = 1.2  # of the logits of a model that nothing validates: few odds move over tenfold
 
 
 @dataclass(frozen=True)
@@ -161,9 +162,6 @@ def choose_estimator(bags: Bagged) -> Literal["mm", "amm_min"]:
 
 def first_contrasts(bags: Bagged, estimator: str, similarity: Similarity) -> Matrix:
     """An estimator's result, or where its alternation starts."""
-    if estimator == "amm_max":
-        # The labelling that gives each row its bag's shares.
-        return (bags.means.T * bags.trust) @ (bags.shares - bags.priors)
     if estimator == "mm" or bags.shares.size > MOST_UNKNOWNS:
         return mean_map(bags)
     return laplacian_mean_map(bags, similarity)
@@ -198,19 +196,17 @@ def bag_offsets(logits: Matrix, bag: Integers, mass: Vector, shares: Matrix) -> 
     return offsets
 
 
-def alternated(
-    bags: Bagged, before: Matrix, labelled: Matrix, kernel: Matrix, estimator: str
-) -> Matrix:
-    """The next contrasts, given those of the labelling that was just made.
+def _rise(bags: Bagged, weights: Matrix) -> float:
+    """The covariance, over bags, of the mean scores with the shares."""
+    return float(bags.trust @ (bags.means @ weights * (bags.shares - bags.priors)).sum(axis=1))
 
-    The worst labelling flips with the model, so "amm_max" moves toward it only as far as the least
-    risk rises: a Frank-Wolfe step toward the saddle point.
+
+def last_sound(bags: Bagged, tried: Sequence[tuple[Matrix, Matrix]]) -> tuple[Matrix, Matrix]:
+    """Of pairs of contrasts and weights, the last whose scores rise with the shares.
+
+    The worst labelling turns a model around, so "amm_max" faces the wrong way every other round.
     """
-    if estimator != "amm_max":
-        return labelled
-    move = labelled - before
-    turn = direction(bags, move, kernel, LATER_RIDGE)
-    return before + move * np.clip(-(before * turn).sum() / ((move * turn).sum() + 1e-300), 0, 1)
+    return next((pair for pair in reversed(tried) if _rise(bags, pair[1]) > 0), tried[0])
 
 
 def borne_out(bags: Bagged, contrasts: Matrix, weights: Matrix) -> Matrix:
@@ -218,11 +214,12 @@ def borne_out(bags: Bagged, contrasts: Matrix, weights: Matrix) -> Matrix:
 
     A model separates the labels that it made itself perfectly, which says nothing of the true ones.
     """
-    scores = bags.means @ weights
-    rise = bags.trust @ (scores * (bags.shares - bags.priors)).sum(axis=1)
-    slope = rise / (bags.trust @ (scores**2).sum(axis=1) + 1e-300)
+    spread = bags.trust @ ((bags.means @ weights) ** 2).sum(axis=1)
+    slope = _rise(bags, weights) / (spread + 1e-300)
     variance = (weights * (bags.covariance @ weights)).sum() + 1e-300
-    most = MOST_EXPLAINED * bags.worth / (bags.worth + 50) * (bags.priors @ (1 - bags.priors))
+    whole = bags.priors @ (1 - bags.priors)
+    odds = MOST_SPREAD**2 * bags.worth / (bags.worth + 50) * whole / 2
+    most = whole * odds / (1 + odds)  # of the labels' variance, to be explained
     # The floor keeps the ranking where the bags bear out nothing.
     slope = np.clip(slope, 0.1 * np.sqrt(most / variance), np.sqrt(most / variance))
     return contrasts * slope * variance / ((weights * contrasts).sum() + 1e-300)

@@ -18,9 +18,15 @@ from suffice_coordinator.methods.agreement import check_classes
 from suffice_coordinator.methods.budget import Budget
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.rounds import Method, Round
-from suffice_coordinator.methods.weak.groups import check_values, class_tally, named_values
+from suffice_coordinator.methods.weak.groups import (
+    check_values,
+    class_tally,
+    grouping,
+    named_values,
+)
 
 COUNT_SHARE = 0.004
+MOST_LOST = 0.05  # of the rows, that may fall in no bag: some have a blank in a bag column
 NAME_SHARES = (0.012, 0.1)  # the second try is only for rows that the first left unexplained
 
 
@@ -40,7 +46,7 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
     rows = {name: max(float(release.values.sum()), 1.0) for name, release in totals.items()}
     label = plan.study.label
     if plan.study.supervision.classes:
-        yield from _check_named(plan, budget)
+        yield from _check_named(plan, budget, totals)
         return Census(rows, Encoding(name=label, levels=named_classes(plan.study)))
     if classes := plan.study.classes or plan.declarations[label].levels:
         tally = class_tally(plan.study, dict.fromkeys(classes, 1))
@@ -83,7 +89,7 @@ def named_classes(study: Study) -> tuple[str, ...]:
     return study.classes or order_levels(kind.classes)
 
 
-def _check_named(plan: Plan, budget: Budget) -> Method[None]:
+def _check_named(plan: Plan, budget: Budget, totals: Mapping[str, Release]) -> Method[None]:
     """Only rows can tell whether they hold a value that the supervision does not name."""
     if columns := tuple(named_values(plan.study)):
         share, parts = NAME_SHARES[0], plan.labelled
@@ -91,6 +97,25 @@ def _check_named(plan: Plan, budget: Budget) -> Method[None]:
         for part, release in zip(parts, (yield Round("finding the classes", asks)), strict=True):
             for column, levels in zip(columns, release.levels, strict=True):
                 check_values(plan.study, column, levels, f'at peer "{part.name}"')
+    if len(columns) > 1:
+        yield from _check_combinations(plan, budget, totals)
+
+
+def _check_combinations(plan: Plan, budget: Budget, totals: Mapping[str, Release]) -> Method[None]:
+    """Each value may be named, and yet a combination of them not."""
+    bags = grouping(plan.study, ())
+    asks = [(p.name, Blocks(rho=budget.take(p, COUNT_SHARE), label=bags)) for p in plan.parts]
+    for part, inside in zip(plan.parts, (yield Round("finding the classes", asks)), strict=True):
+        total = totals[part.name]
+        lost = float(total.values.sum() - inside.values.sum())
+        # Exact mode shows a bag of few rows as empty.
+        doubt = 4 * math.hypot(total.sigma, inside.sigma * inside.values.size**0.5)
+        doubt = doubt or SMALLEST_GROUP * int((inside.values == 0).sum())
+        if lost > doubt + MOST_LOST * total.values.sum():
+            raise InvalidStudy(
+                f'about {lost:,.0f} rows at peer "{part.name}" are in a bag that has no share. Give '
+                f"one to each combination of {', '.join(plan.study.supervision.columns)}."
+            )
 
 
 def _unnamed(total: Release, named: Release) -> float:

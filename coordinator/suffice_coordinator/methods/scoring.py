@@ -66,7 +66,7 @@ def score_site(
 
     def counts(peers: Sequence[str]) -> ScoreCounts:
         if classes == 2:
-            unmixed = sum(labels.mixings[p].unmix(releases[p].values[0]) for p in peers)
+            unmixed = np.sum([labels.mixings[p].unmix(releases[p].values[0]) for p in peers], 0)
             noises = np.array([labels.mixings[p].gain * releases[p].sigma for p in peers])
             return ScoreCounts(edges, unmixed / thin, np.linalg.norm(noises, axis=0) / thin)
         (histograms,), noise = pooled([releases[peer] for peer in peers])

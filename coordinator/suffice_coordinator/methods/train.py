@@ -18,13 +18,14 @@ from suffice_coordinator.methods.narrowing import narrowed
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.profile import find_encodings
 from suffice_coordinator.methods.rounds import Exchange, Method, recorded, together
-from suffice_coordinator.methods.scoring import evaluate, score_site
+from suffice_coordinator.methods.scoring import Scored, evaluate, score_site
 from suffice_coordinator.methods.sites import Site, site_peers, without_steps
 from suffice_coordinator.methods.soundness import check_labels
 from suffice_coordinator.methods.weak import teaching
 from suffice_coordinator.methods.weak.anchors import with_estimates
 from suffice_coordinator.methods.weak.groups import grouping
 from suffice_coordinator.methods.weak.labels import Labels
+from suffice_coordinator.methods.weak.restraint import restrained
 from suffice_coordinator.methods.weak.stages import ask_labels, read_labels, trial_share
 
 STEPS = 5  # more divide the budget further and gain little, unless the noise is slight
@@ -65,11 +66,9 @@ def _train(asked: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     solution = estimates.solve(plan, exchanges, labels)
     if by_rados and not solution.joined:
         solution = rado.with_rados(plan, exchanges, solution)
+    fitted = zip(pairs, solution.sites, strict=True)
     scored = yield from together(
-        [
-            score_site(plan, site, local, labels[local.peers], budget, s.scoring)
-            for (site, s), local in zip(pairs, solution.sites, strict=True)
-        ]
+        [_score(plan, site, own, labels[own.peers], budget, s.scoring) for (site, s), own in fitted]
     )
     shared = solution.joined.shared if solution.joined else None
     solution = estimates.assemble(plan, [each.local for each in scored], shared)
@@ -187,6 +186,13 @@ def _descend(
 
     each = zip(sites, labels, spent, strict=True)
     yield from together([steps(site, s, own, used) for (site, s), own, used in each if s.steps])
+
+
+def _score(
+    plan: Plan, site: Site, local: estimates.Local, labels: Labels, budget: Budget, share: float
+) -> Method[Scored]:
+    local = yield from restrained(plan, site, local, labels, budget, share / 2)
+    return (yield from score_site(plan, site, local, labels, budget, share))
 
 
 def _unused(plan: Plan, encodings: Mapping[str, Encoding]) -> list[Finding]:

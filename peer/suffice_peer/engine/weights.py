@@ -52,6 +52,8 @@ def row_weights(
         if isinstance(source, Candidates):
             return candidates(source, chunk)[selection.index] - 0.5
         return stand_ins(source, chunk)[selection.index]
+    gradient: Matrix
+    curvature: Matrix
     scores = logits(weighting.model, columns, positions, selection.rows)
     match weighting:
         case Residual():

@@ -36,10 +36,9 @@ class Alternation:
 
     by_bag: ClassMoments
     bags: llp.Bagged
-    kernel: Matrix
     estimator: str
-    contrasts: Matrix
-    weights: Matrix
+    tried: Sequence[tuple[Matrix, Matrix]]
+    """Contrasts and their weights: the start, then one pair for each round."""
 
     @property
     def alternates(self) -> bool:
@@ -56,12 +55,12 @@ def _replay(
     kernel = _kernel(plan, by_bag)
     contrasts = llp.first_contrasts(bags, estimator, kind.similarity)
     weights = llp.direction(bags, _possible(contrasts, by_bag, bags), kernel, llp.FIRST_RIDGE)
+    tried = [(contrasts, weights)]
     for _, columns, sums, _ in read_steps(exchanges, peers, Assignment):
         labelled = (sums[:, 1:].T - np.outer(by_bag.mean, best_totals(sums, columns))) / bags.rows
         labelled = np.hstack([-labelled, labelled]) if len(sums) == 1 else labelled
-        contrasts = llp.alternated(bags, contrasts, labelled, kernel, estimator)
-        weights = llp.direction(bags, contrasts, kernel, llp.LATER_RIDGE)
-    return Alternation(by_bag, bags, kernel, estimator, contrasts, weights)
+        tried.append((labelled, llp.direction(bags, labelled, kernel, llp.LATER_RIDGE)))
+    return Alternation(by_bag, bags, estimator, tried)
 
 
 def _kernel(plan: Plan, moments: ClassMoments) -> Matrix:
@@ -96,7 +95,7 @@ def alternate(
         state = _replay(plan, kind, exchanges, site.peers)
         if not state.alternates or state.bags.worth < LEAST_WORTH:
             return
-        weights = llp.sharpened(state.bags, state.weights, state.estimator)
+        weights = llp.sharpened(state.bags, state.tried[-1][1], state.estimator)
         binary = weights.shape[1] == 2
         weights = np.diff(weights) if binary else weights
         fit = Fit(site.columns, -state.by_bag.mean @ weights, weights)
@@ -169,7 +168,7 @@ def read_bags(
     plan: Plan, kind: Proportions, exchanges: Sequence[Exchange], peers: Sequence[str]
 ) -> Labels:
     state, classes = _replay(plan, kind, exchanges, peers), named_classes(plan.study)
-    bags, contrasts = state.bags, state.contrasts
+    bags, (contrasts, scores) = state.bags, llp.last_sound(state.bags, state.tried)
     if bags.worth < LEAST_WORTH:
         raise TooLittleSignal(
             f"the bags' shares are too alike: about {bags.rows:,.0f} rows in them say less than "
@@ -179,7 +178,7 @@ def read_bags(
     findings = _findings(state, peers, holds)
     trusted = holds and bags.worth >= llp.ENOUGH_ROWS and not state.alternates
     if not trusted and plan.learner == "bags":
-        contrasts = llp.borne_out(bags, contrasts, state.weights)
+        contrasts = llp.borne_out(bags, contrasts, scores)
     moments = state.by_bag.with_contrasts(bags.priors, contrasts)
     if trusted or plan.learner != "bags":
         if not state.alternates:
@@ -187,7 +186,7 @@ def read_bags(
             moments = moments.thinned(1 if plan.study.penalty else bags.mixing.dispersion)
         mixings = dict.fromkeys(peers, bags.mixing) if trusted else {}
         return Labels(classes, moments, mixings=mixings, findings=findings)
-    intercept, weights = logits_along(state.weights, bags.covariance, contrasts, bags.priors)
+    intercept, weights = logits_along(scores, bags.covariance, contrasts, bags.priors)
     fit = Fit(moments.columns, intercept - moments.mean @ weights, weights)
     return Labels(classes, moments, fit=fit, findings=findings)
 

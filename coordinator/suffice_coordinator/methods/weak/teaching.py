@@ -176,11 +176,10 @@ def _pooled(plan: Plan, solution: Solution, bags: llp.Bagged, names: Sequence[st
     noisy = (bags.noise * bags.mixing.amplification / bags.rows) ** 2
     our_doubt = SLOT_VARIANCE / ours.rows + (ours.sum_noise / ours.rows) ** 2
     trust = our_doubt / (our_doubt + SLOT_VARIANCE / bags.worth + noisy)
-    theirs = (
-        llp.mean_map(bags) / (bags.priors * (1 - bags.priors)) * ours.priors * (1 - ours.priors)
-    )
-    contrasts = ours.contrasts / ours.rows
-    contrasts[slots] += trust * (theirs - contrasts)[slots]
+    contrasts, theirs = ours.contrasts / ours.rows, llp.mean_map(bags)[slots]
+    # Errors in the shares stretch the mean map as a whole, so its length is taken from the labels.
+    theirs *= (theirs * contrasts[slots]).sum(axis=0) / ((theirs**2).sum(axis=0) + 1e-300)
+    contrasts[slots] += trust * (theirs - contrasts[slots])
     both, prior = ours.with_contrasts(ours.priors, contrasts), prior_for(plan, ours)
     fit = site.fit + first_guess(both, prior)[0] - first_guess(ours, prior)[0]
     return Solution((replace(site, fit=fit, errors=None),), fit)
