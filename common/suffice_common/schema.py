@@ -1,8 +1,11 @@
 """The base of every document that crosses a boundary: a file, a request or a query."""
 
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from typing import Annotated, get_args
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from suffice_common.errors import suggest
 
 MAX_TEXT = 1_000  # characters in a name or a level; longer cells are free text, not categories
 
@@ -30,5 +33,31 @@ def explain(error: ValidationError) -> str:
     for fault in error.errors(include_input=False)[:10]:
         place = ".".join(map(str, fault["loc"]))
         message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            roots = [kind for kind in _kinds(Document) if kind.__name__ == error.title]
+            hint = suggest(str(fault["loc"][-1]).lower(), _fields_at(roots, fault["loc"][:-1]))
+            message += hint and f".{hint}"
         faults.append(f'"{place}": {message}' if place else message)
     return "; ".join(faults)
+
+
+def _kinds(base: type[Document]) -> Iterator[type[Document]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _kinds(kind)
+
+
+def _fields_at(kinds: list[type[Document]], path: Sequence[int | str]) -> set[str]:
+    """The fields that may stand at a path. Its steps are fields, tags of unions, keys or places."""
+    for step in path:
+        fields = [kind.model_fields[str(step)] for kind in kinds if step in kind.model_fields]
+        tagged = [k for k in kinds if getattr(k.model_fields.get("kind"), "default", None) == step]
+        kinds = tagged or [kind for each in fields for kind in _within(each.annotation)] or kinds
+    return {name for kind in kinds for name in kind.model_fields}
+
+
+def _within(annotation: object) -> Iterator[type[Document]]:
+    if isinstance(annotation, type) and issubclass(annotation, Document):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _within(argument)
