@@ -78,7 +78,7 @@ def predicted(model, path):
 def loaded(path, typed):
     if not typed:
         return pd.read_csv(path, dtype=str, keep_default_na=False)
-    return pd.read_csv(path, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
 
 
 def in_sqlite(model, frame, table="rows"):
@@ -91,7 +91,8 @@ def in_sqlite(model, frame, table="rows"):
 def in_postgres(model, frame, url):
     engine = sa.create_engine(url, poolclass=sa.NullPool)
     frame.to_sql("rows", engine, index=False, if_exists="replace")
-    return pd.read_sql(to_sql(model, "public.rows", ["row"]), engine)
+    scores = pd.read_sql(to_sql(model, "public.rows", ["row"]), engine)
+    return scores.sort_values("row", key=pd.to_numeric)
 
 
 def in_onnx(model, frame):
@@ -163,8 +164,9 @@ def test_hostile_names_stay_names(tmp_path, url):
 
 def test_sql_reads_numbers_as_people_write_them(tmp_path, url):
     model = random_model([{"name": "x", "knots": [-2e6, -20, 0, 1, 20, 2e3, 2e6]}])
+    junk = ["2)", "(9", "5(", "%5", "10,", "1,2,3", "1.2.345", "18-29"]
     cells = ["1,234.5", "1,234,567", "1.234,5", "1.234.567", "12,5", "0,125", "1 234", "1'234.5"]
-    path = write(tmp_path, {"x": [*cells, "$5", "-$5", "5 €", "12.5%", "(12)", "12-"]})
+    path = write(tmp_path, {"x": [*cells, "$5", "-$5", "5 €", "12.5%", "(12)", "12-", *junk]})
     assert_scores(in_sqlite(model, loaded(path, False)), model, predicted(model, path))
     assert_scores(in_postgres(model, loaded(path, False), url), model, predicted(model, path))
 

@@ -16,7 +16,7 @@ _AMOUNT = f"([0-9.+-]|{_MARK})*"
 _MARKED = f"{_AMOUNT}([0-9][.]?{_MARK}|{_MARK}[.-]?[0-9]){_AMOUNT}"
 _WRITTEN_NUMBER = f"^({_MARKED}|[0-9.]+-|[0-9.+-]+e[+-]?3[0-9][0-9])$"
 _ZONE = r"[+-]\d\d(:?\d\d)?"
-_CLOCK = rf"[t ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(z|utc|gmt|{_ZONE})?"
+_CLOCK = rf"[t ]([01]\d|2[0-4]):[0-5]\d(:([0-5]\d|60)(\.\d+)?)? ?(z|utc|gmt|{_ZONE})?"
 _DATE = rf"^\d{{4}}[-/]\d\d[-/]\d\d({_CLOCK})?$"
 _EXAMPLE = "2000-01-01t00:00:00+00:00"
 

@@ -100,12 +100,15 @@ def _before(text: str, tail: str) -> str:
     return f"SUBSTR({text}, 1, LENGTH({text}) - LENGTH({tail}))"
 
 
-_MARKS = ("(", "-"), ("\N{MINUS SIGN}", "-"), ("$", ""), (" ", ""), ("\xa0", ""), ("'", "")
-_BARE = _replaced("TRIM(t, '€£¥₹%%)')", _MARKS)
+_MARKS = ("\N{MINUS SIGN}", "-"), ("$", ""), (" ", ""), ("\xa0", ""), ("'", "")
+_BARE = _replaced("RTRIM(n, '€£¥₹%%')", _MARKS)
 _NUMBER_STEPS = (
+    """t, CASE WHEN t LIKE '(%%)' THEN '-' || LTRIM(SUBSTR(t, 2, LENGTH(t) - 2), '€£¥₹')
+        WHEN t LIKE '%%-' THEN '-' || SUBSTR(t, 1, LENGTH(t) - 1)
+        WHEN t LIKE '-%%' THEN '-' || LTRIM(SUBSTR(t, 2), '€£¥₹') ELSE LTRIM(t, '€£¥₹') END AS n""",
     f"t, {_BARE} AS n",
-    """t, CASE WHEN n LIKE '%%-' THEN '-' || SUBSTR(n, 1, LENGTH(n) - 1) ELSE n END AS n""",
-    """t, CASE WHEN n NOT LIKE '%%,%%' AND n NOT LIKE '%%.___.___' THEN n
+    """t, CASE WHEN n LIKE '%%,' OR n LIKE '%%,_,%%'
+          OR n NOT LIKE '%%,%%' AND n NOT LIKE '%%.___.___' THEN n
         WHEN n LIKE '%%,___.%%' OR n LIKE '%%_,___' AND n NOT LIKE '%%.%%'
           AND LTRIM(n, '+-') NOT LIKE '0%%' THEN REPLACE(n, ',', '')
         ELSE REPLACE(REPLACE(n, '.', ''), ',', '.') END AS n""",
@@ -116,7 +119,8 @@ _NUMBER_STEPS = (
           <= CASE WHEN u LIKE '0%%' THEN 1 ELSE 15 END
         AND (e = '' OR RTRIM(e, {_DIGITS}) IN ('e', 'e+', 'e-')
           AND LENGTH(LTRIM(e, 'e+-')) BETWEEN 1 AND 3)
-        THEN CAST(n AS NUMERIC) / CASE WHEN RTRIM(t, '%%') = t THEN 1.0 ELSE 100.0 END END AS x""",
+        THEN CAST(n AS NUMERIC) / CASE WHEN RTRIM(t, ')-') = RTRIM(t, ')-%%')
+          THEN 1.0 ELSE 100.0 END END AS x""",
 )
 
 _FIELDS = {
