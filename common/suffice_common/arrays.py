@@ -17,7 +17,7 @@ def softmax(logits: Matrix) -> Matrix:
     SciPy has this too, but importing it would double the time that a peer takes to start.
     """
     if logits.shape[1] == 1:
-        return 0.5 + 0.5 * np.tanh(0.5 * logits)
+        return 1 / (1 + np.exp(-np.maximum(logits, -700)))  # beyond that, exp overflows
     odds: Matrix = np.exp(logits - logits.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

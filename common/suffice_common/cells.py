@@ -101,9 +101,8 @@ class Cells:
         for values, spell in ((self.numbers, spell_number), (whole_days, spell_day)):
             if values is not None:
                 held = ~np.isnan(values)
-                distinct, inverse = np.unique(values[held], return_inverse=True)
-                index = index.astype(np.intp, copy=False)
-                index[held] = inverse + len(levels)
+                distinct = np.unique(values[held])
+                index = np.where(held, np.searchsorted(distinct, values) + len(levels), index)
                 levels += map(spell, distinct.tolist())
         return index, levels
 
@@ -113,7 +112,8 @@ class Cells:
         if self.codes is None:
             found = np.full(self.rows, -1, dtype=np.intp)
         else:
-            found = np.array([*(places.get(level_key(t), -1) for t in self.texts), -1])[self.codes]
+            by_code = [*(places.get(level_key(text), -1) for text in self.texts), -1]
+            found = np.array(by_code).take(self.codes)
         for values, parse in ((self.numbers, number_of), (self.days, day_of)):
             wanted = sorted((v, p) for k, p in places.items() if (v := parse(k)) is not None)
             if values is not None and wanted:

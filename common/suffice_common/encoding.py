@@ -1,6 +1,7 @@
 """How a column becomes a non-negative vector that sums to 1, whatever the data."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Annotated, Literal, Self
 
@@ -83,10 +84,16 @@ class Encoding(Document):
 
     def grid(self) -> tuple[Integers, Integers]:
         """For each position: its slot, and how many GRAINths of the row go to the next slot."""
-        last = max(len(self.knots) - 1, 0)
-        slot, spill = np.divmod(np.arange(last * GRAIN), GRAIN)
-        whole = np.arange(last, self.width)
-        return np.concatenate([slot, whole]), np.concatenate([spill, np.zeros_like(whole)])
+        return _grid(max(len(self.knots) - 1, 0), self.width)
+
+
+@lru_cache(maxsize=256)
+def _grid(last: int, width: int) -> tuple[Integers, Integers]:
+    between = np.divmod(np.arange(last * GRAIN), GRAIN)
+    whole = np.arange(last, width)
+    grid = np.hstack([between, [whole, np.zeros_like(whole)]])
+    grid.flags.writeable = False
+    return grid[0], grid[1]
 
 
 def spans(columns: Sequence[Encoding], start: int = 0) -> list[slice]:

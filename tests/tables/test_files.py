@@ -239,6 +239,17 @@ def test_a_parquet_folder_is_aligned_by_name(tmp_path):
         read(tmp_path)
 
 
+def test_a_csv_folder_is_aligned_by_name_whatever_each_files_format(tmp_path):
+    (tmp_path / "zip=0800").mkdir()
+    (tmp_path / "a.csv").write_text("a,b,zip\n1,x,2000\n")
+    (tmp_path / "zip=0800" / "b.csv.gz").write_bytes(gzip.compress(b"B;A\ny;2.5\n"))
+    (tmp_path / "README.txt").write_text("Synthetic rows")
+    assert read(tmp_path) == {"a": [1, 2.5], "b": ["x", "y"], "zip": [2000, "0800"]}
+    (tmp_path / "c.csv").write_text("a,b\n3,z\n")
+    with pytest.raises(SufficeError, match=r"c\.csv has other columns"):
+        read(tmp_path)
+
+
 def test_limits(save, tmp_path):
     with pytest.raises(LimitExceeded, match="10,000"):
         read(save(",".join(f"c{n}" for n in range(10_001))))

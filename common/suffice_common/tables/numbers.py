@@ -63,7 +63,10 @@ def plain_numbers(text: pl.Series, settings: ColumnSettings) -> Parsed:
     size = np.abs(values)
     # Cheap tests leave few cells to the patterns. Before "1" come zero, the signs and the point.
     low = _mask(text < "1")
-    codes = matches(text, "^[+-]?(?:0[0-9]|[0-9]{16})", (low & (length > 1)) | (length > 18))
+    padded = low & (length > 1)
+    if padded.any():
+        padded &= ~_mask(text.str.starts_with("0."))
+    codes = matches(text, "^[+-]?(?:0[0-9]|[0-9]{16})", padded | (length > 18))
     leave = codes | ~(size < EXACT_BELOW)
     long = (length > 4) & (size < 1000)
     if long.any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -12,7 +13,9 @@ from suffice_common.tables.columns import Column, read_column, readable
 from suffice_common.tables.conventions import CHOICES, Votes
 from suffice_common.tables.raw import MAX_CELL, RawBatch, RawTable, quote
 from suffice_common.tables.settings import ColumnSettings, Reading
+from suffice_common.threads import spread
 
+_WORTH_THREADS = 20_000  # rows; with fewer, the time goes to Python, which threads do not share
 _HOW_TO_SETTLE = {
     "decimal": 'whether the decimal mark is a point or a comma. Set decimal to "." or ","',
     "date_order": 'whether the day or the month comes first. Set date_order to "dmy" or "mdy"',
@@ -95,7 +98,7 @@ class Table:
             raw = raw.without(raw.blank()) if skip_blank else raw
             if not len(raw):
                 continue
-            columns = {key: self._read(raw, key) for key in keys}
+            columns = dict(zip(keys, self._read_all(raw, keys), strict=True))
             if not self._surveyed:
                 for key, column in columns.items():
                     self.votes.columns[key] += column.votes
@@ -104,6 +107,10 @@ class Table:
                     columns[key] = self._read(raw, key)
             yield Batch(raw, columns)
         self._confirm()
+
+    def _read_all(self, raw: RawBatch, keys: Sequence[str]) -> list[Column]:
+        threads = pl.thread_pool_size() if len(raw) >= _WORTH_THREADS else 1
+        return list(spread(partial(self._read, raw), keys, threads))
 
     def _read(self, raw: RawBatch, key: str) -> Column:
         series = raw.frame.to_series(self._places[key][0])
