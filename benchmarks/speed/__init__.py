@@ -1,0 +1,1 @@
+"""Times Suffice beside its rivals. See docs/speed.md."""

@@ -1,0 +1,78 @@
+"""Times Suffice beside its rivals, and prints the table in docs/speed.md.
+
+    python -m benchmarks.speed --data DIR [CASE ...]
+
+Rivals are installed first. All else runs in a network namespace that has only loopback, so this
+needs Linux, `unshare` and `ip`.
+"""
+
+import argparse
+import compileall
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.speed.cases import CASES, RIVALS, Place, Row
+from benchmarks.speed.processes import Timing
+from benchmarks.speed.rival_runs import install
+
+ISOLATE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+PACKAGES = ("common", "peer", "coordinator", "client")
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.2g} ms"
+
+
+def _described(timing: Timing) -> str:
+    cpu = f" (CPU {_seconds(timing.cpu)})" if timing.cpu else ""
+    memory = f"{timing.megabytes:,.0f} MB" if timing.megabytes else ""
+    return ", ".join(filter(None, [_seconds(timing.seconds) + cpu, memory, timing.quality]))
+
+
+def _line(row: Row) -> str:
+    theirs = ratio = target = ""
+    if row.theirs:
+        theirs, times = _described(row.theirs), row.theirs.seconds / row.ours.seconds
+        ratio = f"{times:.3g}"
+        if row.target:
+            target = f"{row.target:.3g}: {'met' if times >= row.target else 'missed'}"
+    cells = row.what, _described(row.ours), row.against, theirs, ratio, target
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds NAME.csv.gz tables")
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=Path.home() / ".cache" / "suffice-bench",
+        help="keeps the rivals and the generated tables for the next run",
+    )
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    arguments = parser.parse_args()
+    cases = arguments.cases or list(CASES)
+    if unknown := set(cases) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()}. Choose among: {', '.join(CASES)}")
+    place = Place(arguments.data.absolute(), arguments.cache.absolute())
+    if not arguments.isolated:
+        for case in RIVALS.keys() & cases:
+            install(RIVALS[case], place.cache)
+        for package in PACKAGES:
+            compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
+        again = [sys.executable, "-m", "benchmarks.speed", "--isolated", *sys.argv[1:]]
+        return subprocess.run([*ISOLATE, *again], check=False).returncode
+    print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} at the start.\n")
+    print("| Case | Suffice | Against | That | Ratio | Target |")
+    print("|---|---|---|---|---|---|")
+    for case in cases:
+        for row in CASES[case](place):
+            print(_line(row), flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

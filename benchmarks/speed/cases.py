@@ -1,0 +1,135 @@
+"""What is timed, and against which target. Each case yields rows of the table."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.speed import rival_runs
+from benchmarks.speed.processes import Timing, median, timed
+from benchmarks.speed.product import SUFFICE, nodes, simulate
+from benchmarks.speed.tables import SYNTHETIC, Deal, dealt
+from benchmarks.speed.weak_labels import FEATURES
+
+MILLION = 1_000_000
+REPEATS = 3  # of what takes a few seconds
+
+
+@dataclass(frozen=True)
+class Place:
+    data: Path
+    cache: Path
+
+    def tables(self, *deal: str | int | bool) -> Path:
+        return dealt(Deal(*deal), self.data, self.cache)
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: Timing
+    against: str = ""
+    theirs: Timing | None = None
+    target: float | None = None
+    """The least that their time over ours should be."""
+
+
+def study(place: Place) -> Iterator[Row]:
+    folder = place.tables("adult")
+    cold = median(partial(simulate, folder), REPEATS)
+    with nodes(folder) as running:
+        warm = median(lambda: running.train()[1], REPEATS)
+    with rival_runs.flower(folder, place.cache) as (first, run):
+        usual, least = run(3), run(1)
+    deprecated = median(partial(rival_runs.flower_deprecated, folder, place.cache), REPEATS)
+    yield Row("adult, running nodes", warm, "Flower", usual, 10)
+    yield Row("adult, running nodes", warm, "Flower, one round", least)
+    yield Row("adult, cold start", cold, "Flower", first, 5)
+    yield Row("adult, cold start", cold, "Flower, deprecated", deprecated, 1)
+
+
+def fate(place: Place) -> Iterator[Row]:
+    folder = place.tables("adult", "vertical", 2)
+    with nodes(folder) as running:
+        ours = median(lambda: running.train()[1], REPEATS)
+    theirs = rival_runs.fate(folder, place.cache)
+    yield Row("adult, vertical, running nodes", ours, "FATE", theirs, 100)
+
+
+@cache
+def _two_million(place: Place, layout: str) -> Timing:
+    return median(partial(simulate, place.tables("adult", layout, 3, 2 * MILLION)), REPEATS)
+
+
+def two_million(place: Place) -> Iterator[Row]:
+    whole = place.tables("adult", "horizontal", 1, 2 * MILLION)
+    training, predicting = rival_runs.pooled(whole)
+    for layout in ("horizontal", "vertical"):
+        yield Row(f"2M rows, {layout}", _two_million(place, layout), "pooled", training, 5)
+    model = place.tables("adult", "horizontal", 3, 2 * MILLION) / "model.json"
+    predict = partial(timed, [SUFFICE, "predict", model, "peer0.csv", "--out=out.csv"], whole)
+    yield Row("predict, 2M rows", median(predict, REPEATS), "scikit-learn", predicting, 3)
+
+
+def twenty_million(place: Place) -> Iterator[Row]:
+    small = _two_million(place, "horizontal")
+    large = simulate(place.tables("adult", "horizontal", 3, 20 * MILLION))
+    yield Row("20M rows, horizontal", large, "2M rows", small, 1 / 11)
+
+
+def shapes(place: Place) -> Iterator[Row]:
+    for what, deal in {
+        "50 horizontal peers, 2M rows": ("adult", "horizontal", 50, 2 * MILLION),
+        "10 vertical peers": ("credit_default", "vertical", 10),
+        "1,000 columns, horizontal": (SYNTHETIC, "horizontal"),
+        "1,000 columns, vertical": (SYNTHETIC, "vertical"),
+        "26 classes, 500,000 rows": ("letter", "horizontal", 3, MILLION // 2),
+    }.items():
+        yield Row(what, simulate(place.tables(*deal)))
+
+
+def latency(place: Place) -> Iterator[Row]:
+    folder = place.tables("adult")
+    row = pl.read_csv(folder / "test.csv").row(0, named=True)
+    with nodes(folder) as running:
+        path = f"/studies/{running.train()[0]}"
+        yield Row("a refit", median(running.stopwatch(f"{path}/refit", {"penalty": 1}), 5))
+        predict = running.stopwatch(f"{path}/predict", {"rows": [row]})
+        yield Row("one prediction over REST", median(predict, 101))
+    yield Row("suffice --help", Timing(median(partial(timed, [SUFFICE, "--help"]), 11).seconds))
+
+
+def features(place: Place, rows: int = 0) -> Iterator[Row]:
+    """The command from a cold start, against the same study over REST."""
+    folder = place.tables("bank_full", "vertical", 2, rows, True)
+    with nodes(folder) as running:
+        for name, fields in FEATURES.items():
+            # An exact study would be timed by how soon its owners approve it.
+            rest = None if "exact" in fields else running.train(fields)[1]
+            yield Row(name, simulate(folder, fields), "over REST" if rest else "", rest)
+
+
+def sources(place: Place) -> Iterator[Row]:
+    folder = place.tables("bank_full", "horizontal", 1, 200_000)
+    if not (folder / "peer0.toml").exists():
+        timed([sys.executable, "-m", "benchmarks.speed.formats", folder / "peer0.csv"])
+    for suffix in ("csv", "csv.gz", "parquet", "xlsx", "toml"):
+        name = "SQLite" if suffix == "toml" else suffix
+        yield Row(f"200,000 rows from {name}", simulate(folder, suffix=suffix))
+
+
+CASES: dict[str, Callable[[Place], Iterator[Row]]] = {
+    "study": study,
+    "2m": two_million,
+    "latency": latency,
+    "20m": twenty_million,
+    "shapes": shapes,
+    "features": features,
+    "features-1m": partial(features, rows=MILLION),
+    "sources": sources,
+    "fate": fate,
+}
+RIVALS = {"study": "flower", "fate": "fate"}
