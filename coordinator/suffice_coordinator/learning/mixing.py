@@ -108,7 +108,7 @@ def candidate_classes(listed: Matrix, whole: Vector, mean_size: float) -> Matrix
 
 def most_weight(rows: float, noise: float = 0.0) -> float:
     """How many rows of other classes one row may stand for: bias, against variance."""
-    return float(np.clip(rows / (rows**0.5 + 10 * noise), 2, 100))
+    return float(np.clip(rows / (rows**0.5 + 30 * noise), 2, 100))
 
 
 def marked_shares(

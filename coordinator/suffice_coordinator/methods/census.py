@@ -113,8 +113,8 @@ def _check_combinations(plan: Plan, budget: Budget, totals: Mapping[str, Release
         doubt = doubt or SMALLEST_GROUP * int((inside.values == 0).sum())
         if lost > doubt + MOST_LOST * total.values.sum():
             raise InvalidStudy(
-                f'about {lost:,.0f} rows at peer "{part.name}" are in a bag that has no share. Give '
-                f"one to each combination of {', '.join(plan.study.supervision.columns)}."
+                f'about {lost:,.0f} rows at peer "{part.name}" are in a bag that has no share. '
+                f"Give one to each combination of {', '.join(plan.study.supervision.columns)}."
             )
 
 

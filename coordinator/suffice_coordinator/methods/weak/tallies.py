@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from suffice_common.cells import level_key
 from suffice_common.errors import InvalidStudy
 from suffice_common.queries import Step
@@ -61,7 +63,14 @@ def read_tallies(plan: Plan, exchanges: Sequence[Exchange], peers: Sequence[str]
     source, exact = tally.source, plan.study.exact
     if isinstance(source, Confidences):
         plain = read_moments(exchanges, peers)
-        _check_usable(source, float(best_totals(sums, columns)[source.own]), plain.rows, noise)
+        counts = np.maximum(best_totals(sums, columns), 1e-6)
+        _check_usable(source, float(counts[source.own]), plain.rows, noise)
+        if noise:
+            # The own class's weights are all 1, so the plain sums have them with far less noise.
+            sums[source.own] = np.append(plain.rows, plain.sums[0])
+            centring = np.eye(len(counts)) - counts / counts.sum()
+            share = np.linalg.norm(np.delete(centring, source.own, 0)) / np.linalg.norm(centring)
+            noise = math.hypot(noise * share, plain.sum_noise)
         # The mean square weight is not released. This is it when weights spread as they usually do.
         dispersion = 1 if plan.study.penalty else max(source.most / 10, 1)
         moments = plain.reweighted(sums, noise).thinned(dispersion)
