@@ -82,7 +82,8 @@ class ULSIF(BaseEstimator):
             raise ValueError(f"at sigma {self.sigma_:g}, no source row has any weight. Widen it")
         self.coef_ = coefficients
         weights = ratios.flatten(on_source @ self.coef_, self.flattening)
-        self.effective_sample_size_ = ratios.effective_sample_size(
+        total, squares = float(weights.sum()), float(weights @ weights)
+        self.effective_sample_size_ = ratios.effective_sample_size(total, squares)
             weights.sum(), np.sum(weights**2)
         )
         return self
