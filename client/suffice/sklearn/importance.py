@@ -84,8 +84,6 @@ class ULSIF(BaseEstimator):
         weights = ratios.flatten(on_source @ self.coef_, self.flattening)
         total, squares = float(weights.sum()), float(weights @ weights)
         self.effective_sample_size_ = ratios.effective_sample_size(total, squares)
-            weights.sum(), np.sum(weights**2)
-        )
         return self
 
     def predict(self, X: ArrayLike) -> Vector:
