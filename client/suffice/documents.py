@@ -33,6 +33,15 @@ def document(kind: type[D], given: D | Fields, **changes: Any) -> D:
         raise failure(f"{origin}: {explain(error)}") from None
 
 
+def read_study(path: Path, proportions: Path | None) -> Study:
+    """A study file, with the shares of a table of label proportions if there is one."""
+    if proportions is None or not isinstance(fields := _read(path, InvalidStudy), dict):
+        return document(Study, path)
+    from suffice.proportions import with_proportions
+
+    return document(Study, with_proportions(fields, proportions))
+
+
 def _read(path: Path, failure: type[SufficeError]) -> Any:
     try:
         return json.loads(path.read_bytes())

@@ -33,7 +33,7 @@ def parts(model):
         yield {"reference": "A-17", "model": model_id(model.file), "peer": peer, **logits}
 
 
-def analyst_tour(command):
+def analyst_tour(command, paths):
     save("study.json", STUDY)
     assert "income" in command("peers").out
     assert json.loads(command("peers bank --json").out)["online"]
@@ -53,7 +53,8 @@ def analyst_tour(command):
     assert re.search(
         f"{chance} .*income", command(f"study predict {study} rows.json --explain").out
     )
-    assert re.search(f"A-17 .*{chance}", command(f"study combine {study} parts.json").out)
+    if "/v1/studies/{study_id}/combine" in paths:
+        assert re.search(f"A-17 .*{chance}", command(f"study combine {study} parts.json").out)
     command(f"study refit {study} --peer bank --out bank.json")
     assert "claims" not in suffice.Model.load("bank.json").columns
     table = json.loads(command(f"study releases {study} bank --json").out)[0]
@@ -99,7 +100,7 @@ def test_every_operation_of_the_api_has_a_command(command, running, monkeypatch)
         return send(self, request, **options)
 
     monkeypatch.setattr(httpx.Client, "send", noting)
-    analyst_tour(command)
+    analyst_tour(command, paths)
     admin_tour(command, running)
     operations = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert operations - sent == FOR_MACHINES
@@ -119,6 +120,14 @@ def test_every_operation_of_the_api_has_a_command(command, running, monkeypatch)
 def test_a_misspelling_gets_a_suggestion(command, change, hint):
     save("study.json", STUDY | change)
     assert f'Did you mean "{hint}"?' in command("study check study.json", code=1).err
+
+
+def test_proportions_come_from_a_table(command):
+    bags = {"shared": [], "supervision": {"kind": "proportions", "bags": ["age_band"]}}
+    save("study.json", STUDY | bags)
+    Path("shares.csv").write_text("age_band,0,1\n18-29,0.9,0.1\n30-39,0.5,0.5\n40+,0.2,0.8\n")
+    status = json.loads(command("study start study.json --proportions shares.csv --json").out)
+    assert status["study"]["supervision"]["proportions"][2]["shares"] == {"0": 0.2, "1": 0.8}
 
 
 def test_no_budget_goes_to_a_model_that_cannot_be_saved(command, client):

@@ -43,7 +43,7 @@ def visit(browser, tmp_path):  # noqa: F811
 def test_a_vertical_model_shows_a_range_and_what_was_measured(running, visit):
     model = running.train(**STUDY)
     text, joint = visit(model_report(model)), model.evaluation.joint_auc
-    assert f"{joint.low:.2f} to {joint.high:.2f}" in text and joint.assumptions in text
+    assert f"{joint.low:.2f}\N{EN DASH}{joint.high:.2f}" in text and joint.assumptions in text
     for peer, measured in model.evaluation.peers.items():
         assert re.search(f"{peer} alone.*{measured.auc.value:.3f}", text)
     epsilon = max(spent.epsilon for spent in model.privacy.values())

@@ -13,6 +13,7 @@ from suffice.cli.remote import Result, columns, remote, say
 if TYPE_CHECKING:
     from suffice.client import Client
     from suffice.model import Model
+    from suffice_common.study import Study
     from suffice_coordinator.predictions import Prediction
     from suffice_coordinator.status import StudyStatus
 
@@ -22,6 +23,9 @@ app = typer.Typer(help="Check, train and follow studies at a coordinator.", no_a
 StudyFile = Annotated[Path, typer.Argument(help="The study, in JSON.")]
 StudyId = Annotated[str, typer.Argument(metavar="ID", help="As `suffice study list` shows it.")]
 Out = Annotated[Path | None, typer.Option(help="Save the model here.")]
+Proportions = Annotated[
+    Path | None, typer.Option(help="A table of each bag's class shares, for the supervision.")
+]
 Partial = Annotated[
     bool, typer.Option("--partial", help="If a peer is lacking, use the model of those at hand.")
 ]
@@ -47,9 +51,9 @@ def peers(
 
 
 @remote(app, "check", "study check study.json")
-def check(client: "Client", study: StudyFile) -> Result:
+def check(client: "Client", study: StudyFile, proportions: Proportions = None) -> Result:
     """Show what a study would cost, or why it cannot run. Spends nothing."""
-    forecast = client.check(study)
+    forecast = client.check(_study(study, proportions))
     rows = [
         (name, f"{p.epsilon:.2f}" if p.epsilon else "exact", p.rows_needed, ", ".join(p.features))
         for name, p in forecast.peers.items()
@@ -62,21 +66,23 @@ def check(client: "Client", study: StudyFile) -> Result:
 
 
 @remote(app, "train", "study train study.json --out model.json")
-def train(client: "Client", study: StudyFile, out: Out = None) -> Result:
+def train(
+    client: "Client", study: StudyFile, out: Out = None, proportions: Proportions = None
+) -> Result:
     """Run a study to its end. This spends privacy budget at every peer."""
 
     def trained() -> "Model":
-        study_id = client.start(study).id
+        study_id = client.start(_study(study, proportions)).id
         say(f"started {study_id}. If you leave it runs on: see `suffice study wait` or `cancel`")
         return client.model(client.wait(study_id, say).id)
 
-    return _deliver(client, trained, out, study)
+    return _deliver(client, trained, out, study, proportions)
 
 
 @remote(app, "start", "study start study.json")
-def start(client: "Client", study: StudyFile) -> Result:
+def start(client: "Client", study: StudyFile, proportions: Proportions = None) -> Result:
     """Start a study, and print its ID. This spends privacy budget at every peer."""
-    status = client.start(study)
+    status = client.start(_study(study, proportions))
     return Result(status, status.id)
 
 
@@ -198,11 +204,17 @@ def schema() -> None:
     typer.echo(study_schema(), nl=False)
 
 
-def _saved(fetch: "Callable[[], Model]", out: Path | None, given: Path | None = None) -> "Model":
+def _study(path: Path, proportions: Path | None) -> "Study":
+    from suffice.documents import read_study
+
+    return read_study(path, proportions)
+
+
+def _saved(fetch: "Callable[[], Model]", out: Path | None, *inputs: Path | None) -> "Model":
     """`out` is opened first, so that no budget is spent on a model that cannot be saved."""
     if out is None:
         return fetch()
-    with replacing(out, [given] if given else []) as file:
+    with replacing(out, filter(None, inputs)) as file:
         model = fetch()
         file.write(model.to_json().encode())
     say(f"wrote {out}")
@@ -210,9 +222,9 @@ def _saved(fetch: "Callable[[], Model]", out: Path | None, given: Path | None = 
 
 
 def _deliver(
-    client: "Client", fetch: "Callable[[], Model]", out: Path | None, given: Path | None = None
+    client: "Client", fetch: "Callable[[], Model]", out: Path | None, *inputs: Path | None
 ) -> Result:
-    model = _saved(fetch, out, given)
+    model = _saved(fetch, out, *inputs)
     assert model.study_id
     return Result(client.status(model.study_id), f"Study    {model.study_id}\n{model.summary()}")
 
