@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from suffice_common.errors import TooLittleSignal
+from suffice_coordinator.methods.released import released_tables
 from suffice_coordinator.methods.weak.stages import read_labels
 from tests.memory import Memory, rows_of
 from tests.weak import people as kinds
@@ -156,6 +157,17 @@ def test_every_estimator_of_proportions_finds_the_true_direction(settings):
     weights = direction(model)
     assert weights @ [1, 0.5, 1, 0] / 1.5 / np.linalg.norm(weights) > 0.97
     assert codes(model) == {"not_validated"}
+
+
+def test_the_released_sums_are_laid_out_by_bag():
+    crowd = people(3_000)
+    weak = kinds.bagged(crowd)
+    study = weak.study(crowd, "vertical", exact=True, holdout=0)
+    study.train()
+    table = next(t for t in released_tables(study.plan, study.exchanges) if "a=1" in t.columns)
+    inside = (weak.columns["region"] == "North") & (weak.columns["year"] == 2020)
+    assert table.columns[:3] == ("region", "year", "rows")
+    assert table.rows[0][:3] == ("NORTH", "2020", inside.sum())
 
 
 def test_alternation_serves_three_classes():

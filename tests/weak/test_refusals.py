@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from suffice_common.errors import InvalidStudy, UnknownColumn
+from suffice_common.errors import InvalidStudy, TooLittleSignal, UnknownColumn
 from suffice_common.schema import explain
 from suffice_common.study import Study
 from suffice_common.supervision import check_transition
@@ -111,6 +111,18 @@ def test_a_prior_that_the_marks_rule_out_is_refused():
     crowd = people(5_000)
     with pytest.raises(InvalidStudy, match=r"the prior is 0\.05, but 1\d\.\d% of the rows"):
         kinds.marked(crowd, prior=0.05).study(crowd).train()
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "lacking"),
+    [(kinds.marked, "", '"1"'), (kinds.pairs, "similar", "dissimilar")],
+)
+def test_a_group_that_is_empty_is_named(kind, value, lacking):
+    crowd = people(1_000)
+    weak = kind(crowd)
+    weak.columns["y"] = np.full(1_000, value)
+    with pytest.raises(TooLittleSignal, match=f'too few rows have "y" set to .*{lacking}'):
+        weak.study(crowd, exact=True).train()
 
 
 def test_confidences_in_per_cent_are_refused():

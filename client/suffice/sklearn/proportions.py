@@ -44,14 +44,14 @@ class LabelProportionsClassifier(MeanOperatorClassifier):
         kernel = np.diag(1 / (variances + 1e-12 * variances.max() + 1e-300))
         weights = llp.direction(bags, contrasts, kernel, llp.FIRST_RIDGE)
         alternates = self.estimator_.startswith("amm")
-        tried = [(contrasts, weights)]
-        for _ in range(llp.ROUNDS if alternates else 0):
-            logits = design.scores(_free(llp.sharpened(bags, weights, self.estimator_)))
+        chains = llp.starts(bags, (contrasts, weights), kernel, self.estimator_)
+        for chain in chains * (llp.ROUNDS if alternates else 0):
+            logits = design.scores(_free(llp.sharpened(bags, chain[-1][1], self.estimator_)))
             offsets = llp.bag_offsets(logits, bag, np.ones(len(y)), bags.shares)
             labelled = design.average(softmax(logits + offsets[bag]))[1:]
             weights = llp.direction(bags, labelled, kernel, llp.LATER_RIDGE)
-            tried.append((labelled, weights))
-        contrasts, weights = llp.last_sound(bags, tried)
+            chain.append((labelled, weights))
+        contrasts, weights = llp.best_attempt(bags, chains, kernel)
         if not self.cautious or (self.assumption_holds_ and not alternates):
             class_means = np.vstack([bags.priors, contrasts])
             return self._minimise(Risk(design, self.loss, np.ones(len(y)), class_means))

@@ -15,6 +15,8 @@ from suffice_common.arrays import Integers, Matrix, Vector, softmax
 from suffice_coordinator.learning.mixing import Mixing
 
 Similarity = Literal["g", "gs", "nc"]
+Attempt = tuple[Matrix, Matrix]
+"""Contrasts, and the weights of a model for them."""
 
 MOST_UNKNOWNS = 2_000  # bags x classes in the Laplacian's dense solve
 SMOOTHING = 0.1  # the Laplacian's weight; the middle of the thesis's grid
@@ -175,7 +177,7 @@ def direction(bags: Bagged, contrasts: Matrix, kernel: Matrix, ridge: float) -> 
 
 def sharpened(bags: Bagged, weights: Matrix, estimator: str) -> Matrix:
     """The logits by which to label rows: best for the model, or with "amm_max", worst."""
-    spread = np.sqrt(2 * (weights * (bags.covariance @ weights)).sum()) + 1e-300
+    spread = 2**0.5 * _deviation(bags, weights)
     return weights * (-SHARPNESS if estimator == "amm_max" else SHARPNESS) / spread
 
 
@@ -201,12 +203,47 @@ def _rise(bags: Bagged, weights: Matrix) -> float:
     return float(bags.trust @ (bags.means @ weights * (bags.shares - bags.priors)).sum(axis=1))
 
 
-def last_sound(bags: Bagged, tried: Sequence[tuple[Matrix, Matrix]]) -> tuple[Matrix, Matrix]:
-    """Of pairs of contrasts and weights, the last whose scores rise with the shares.
+def starts(bags: Bagged, first: Attempt, kernel: Matrix, estimator: str) -> list[list[Attempt]]:
+    """The chains to alternate along, each with its first attempt.
 
-    The worst labelling turns a model around, so "amm_max" faces the wrong way every other round.
+    Alternation finds only a nearby optimum, and classes often lie along the rows' principal axes.
+    So "amm_min" also starts from there, facing the way that the bags point.
     """
-    return next((pair for pair in reversed(tried) if _rise(bags, pair[1]) > 0), tried[0])
+    if estimator != "amm_min":
+        return [[first]]
+    contrasts, weights = first
+    values, vectors = np.linalg.eigh(kernel)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    axes = root @ np.linalg.eigh(root.T @ bags.covariance @ root)[1][:, 1 - len(bags.priors) :]
+    along = axes @ (axes.T @ contrasts)
+    second = along / _deviation(bags, along) + 0.3 * weights / _deviation(bags, weights)
+    return [[first], [(contrasts, second)]]
+
+
+def best_attempt(bags: Bagged, chains: Sequence[Sequence[Attempt]], kernel: Matrix) -> Attempt:
+    """The attempt whose labelling a model fits best, and whose scores follow the shares.
+
+    Of two chains, their ends compete. A lone chain is that of "amm_max", whose risk may rise in any
+    round, so all its attempts do.
+    """
+
+    def merit(attempt: Attempt) -> float:
+        contrasts, weights = attempt
+        fitted = (contrasts * direction(bags, contrasts, kernel, LATER_RIDGE / 10)).sum()
+        return float(fitted * _rise(bags, weights) / np.sqrt(_between(bags, weights)))
+
+    rivals = chains[0] if len(chains) == 1 else [chain[-1] for chain in chains]
+    return max(rivals, key=merit)
+
+
+def _between(bags: Bagged, weights: Matrix) -> float:
+    """The variance of the bags' mean scores."""
+    return float(bags.trust @ ((bags.means @ weights) ** 2).sum(axis=1)) + 1e-300
+
+
+def _deviation(bags: Bagged, weights: Matrix) -> float:
+    """Of the rows' scores."""
+    return float(np.sqrt(max((weights * (bags.covariance @ weights)).sum(), 1e-300)))
 
 
 def borne_out(bags: Bagged, contrasts: Matrix, weights: Matrix) -> Matrix:
@@ -214,9 +251,7 @@ def borne_out(bags: Bagged, contrasts: Matrix, weights: Matrix) -> Matrix:
 
     A model separates the labels that it made itself perfectly, which says nothing of the true ones.
     """
-    spread = bags.trust @ ((bags.means @ weights) ** 2).sum(axis=1)
-    slope = _rise(bags, weights) / (spread + 1e-300)
-    variance = (weights * (bags.covariance @ weights)).sum() + 1e-300
+    slope, variance = _rise(bags, weights) / _between(bags, weights), _deviation(bags, weights) ** 2
     whole = bags.priors @ (1 - bags.priors)
     odds = MOST_SPREAD**2 * bags.worth / (bags.worth + 50) * whole / 2
     most = whole * odds / (1 + odds)  # of the labels' variance, to be explained

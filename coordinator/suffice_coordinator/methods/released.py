@@ -10,7 +10,16 @@ from suffice_common.arrays import Matrix
 from suffice_common.cells import spell_day, spell_number
 from suffice_common.encoding import Encoding
 from suffice_common.protocol import Release
-from suffice_common.queries import Blocks, Buckets, LabelledSum, Moments, Profile, Scores, Step
+from suffice_common.queries import (
+    Bags,
+    Blocks,
+    Buckets,
+    LabelledSum,
+    Moments,
+    Profile,
+    Scores,
+    Step,
+)
 from suffice_common.schema import Document, PeerName
 from suffice_coordinator.learning.moments import released_cells
 from suffice_coordinator.methods.plan import Plan
@@ -109,7 +118,10 @@ def _profile(query: Profile, release: Release) -> Iterator[Layout]:
 def _blocks(query: Blocks, values: Matrix) -> Iterator[Layout]:
     by, classes, slots = [c.name for c in query.by], _classes(query), _slots(query.columns)
     signatures = list(product(*(column.slot_names for column in query.by)))
-    if query.label is None or len(classes) < 2:
+    if isinstance(query.label, Bags):
+        by, signatures = list(query.label.columns), list(query.label.values)
+        values = values.reshape(len(signatures), 1, -1)
+    if not isinstance(query.label, Encoding) or len(classes) < 2:
         rows: list[Row] = [[*s, *v[0]] for s, v in zip(signatures, values.tolist(), strict=True)]
         name = "sums" if slots else "count"
         yield name, "Rows, and the sums of their slots.", [*by, "rows", *slots], rows

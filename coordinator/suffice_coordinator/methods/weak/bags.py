@@ -37,8 +37,9 @@ class Alternation:
     by_bag: ClassMoments
     bags: llp.Bagged
     estimator: str
-    tried: Sequence[tuple[Matrix, Matrix]]
-    """Contrasts and their weights: the start, then one pair for each round."""
+    kernel: Matrix
+    chains: Sequence[Sequence[llp.Attempt]]
+    """Each has its start, then an attempt for each round."""
 
     @property
     def alternates(self) -> bool:
@@ -55,12 +56,13 @@ def _replay(
     kernel = _kernel(plan, by_bag)
     contrasts = llp.first_contrasts(bags, estimator, kind.similarity)
     weights = llp.direction(bags, _possible(contrasts, by_bag, bags), kernel, llp.FIRST_RIDGE)
-    tried = [(contrasts, weights)]
-    for _, columns, sums, _ in read_steps(exchanges, peers, Assignment):
+    chains = llp.starts(bags, (contrasts, weights), kernel, estimator)
+    for number, (_, columns, sums, _) in enumerate(read_steps(exchanges, peers, Assignment)):
         labelled = (sums[:, 1:].T - np.outer(by_bag.mean, best_totals(sums, columns))) / bags.rows
         labelled = np.hstack([-labelled, labelled]) if len(sums) == 1 else labelled
-        tried.append((labelled, llp.direction(bags, labelled, kernel, llp.LATER_RIDGE)))
-    return Alternation(by_bag, bags, estimator, tried)
+        weights = llp.direction(bags, labelled, kernel, llp.LATER_RIDGE)
+        chains[number // llp.ROUNDS].append((labelled, weights))
+    return Alternation(by_bag, bags, estimator, kernel, chains)
 
 
 def _kernel(plan: Plan, moments: ClassMoments) -> Matrix:
@@ -90,12 +92,15 @@ def alternate(
     share: float,
 ) -> Method[None]:
     """Label each bag's rows by their scores, so as to match its shares, and sum them by label."""
-    share /= llp.ROUNDS
-    for _ in range(llp.ROUNDS):
-        state = _replay(plan, kind, exchanges, site.peers)
-        if not state.alternates or state.bags.worth < LEAST_WORTH:
-            return
-        weights = llp.sharpened(state.bags, state.tried[-1][1], state.estimator)
+    state = _replay(plan, kind, exchanges, site.peers)
+    if not state.alternates or state.bags.worth < LEAST_WORTH:
+        return
+    rounds = llp.ROUNDS * len(state.chains)
+    share /= rounds
+    for number in range(rounds):
+        state = _replay(plan, kind, exchanges, site.peers) if number else state
+        _, last = state.chains[number // llp.ROUNDS][-1]
+        weights = llp.sharpened(state.bags, last, state.estimator)
         binary = weights.shape[1] == 2
         weights = np.diff(weights) if binary else weights
         fit = Fit(site.columns, -state.by_bag.mean @ weights, weights)
@@ -168,7 +173,8 @@ def read_bags(
     plan: Plan, kind: Proportions, exchanges: Sequence[Exchange], peers: Sequence[str]
 ) -> Labels:
     state, classes = _replay(plan, kind, exchanges, peers), named_classes(plan.study)
-    bags, (contrasts, scores) = state.bags, llp.last_sound(state.bags, state.tried)
+    bags = state.bags
+    contrasts, scores = llp.best_attempt(bags, state.chains, state.kernel)
     if bags.worth < LEAST_WORTH:
         raise TooLittleSignal(
             f"the bags' shares are too alike: about {bags.rows:,.0f} rows in them say less than "

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from suffice_common.arrays import Matrix, Vector
-from suffice_common.errors import InvalidStudy
+from suffice_common.errors import InvalidStudy, TooLittleSignal
+from suffice_common.privacy import SMALLEST_GROUP
 from suffice_common.supervision import (
     Complementary,
     Noisy,
@@ -43,6 +44,7 @@ def read_mixture(plan: Plan, exchanges: Sequence[Exchange], peers: Sequence[str]
         mixings = {p: Mixing(_transition(kind, p, classes), sizes[p]) for p in peers}
         dispersion = sum(m.dispersion * m.sizes.sum() for m in mixings.values()) / together.sum()
     else:
+        _check_filled(plan.study.label, groups, shares, together, noise)
         classes, common = kind.classes, Mixing.of_shares(shares, together, noise)
         mixings, dispersion = dict.fromkeys(peers, common), common.dispersion
 
@@ -66,6 +68,20 @@ def read_mixture(plan: Plan, exchanges: Sequence[Exchange], peers: Sequence[str]
         population=None if prior is None else np.array([1 - prior, prior]),
         by_peer=by_peer if shares is None else {},
     )
+
+
+def _check_filled(
+    label: str, groups: Sequence[str], shares: Matrix, sizes: Vector, noise: float
+) -> None:
+    filled = sizes >= max(3 * noise, SMALLEST_GROUP)
+    if len(np.unique(shares[filled], axis=0)) < 2:
+        lacking = (
+            f'"{name or "(blank)"}"' for name, ok in zip(groups, filled, strict=True) if not ok
+        )
+        raise TooLittleSignal(
+            f'too few rows have "{label}" set to {" or ".join(lacking)} to tell the classes apart. '
+            'Add rows, or check the values in "supervision".'
+        )
 
 
 def _is_forward(kind: Supervision, mixings: Mapping[str, Mixing]) -> bool:
