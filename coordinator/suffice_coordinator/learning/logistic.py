@@ -19,6 +19,9 @@ from suffice_coordinator.learning.ridge import Likelihood, Prior, learn_scales
 MEMORY = 6  # gradients mixed; older ones were taken too far from the optimum
 DAMPING = 0.1
 FLOOR = 0.15  # of the average row's curvature, added to every row's: rare slots overshoot first
+# Of a flat model's curvature. Under weak labels an overconfident model shows almost none, and the
+# few steps that noise allows cannot mend the overshoot that this would cause.
+WEAK_CURVATURE = 0.2
 LONGEST_STEP = 3.0  # logits, root mean square; the loss is far from quadratic beyond that
 
 
@@ -140,7 +143,8 @@ def slot_masses(
     variance = fading**2 @ np.array([gradient.mass_noise for gradient in gradients]) ** 2
     shares = moments.priors[moments.outputs]
     totals = best_totals(measured, moments.columns)
-    totals = np.maximum(totals, 0.005 * moments.rows * shares * (1 - shares) + variance**0.5)
+    least = WEAK_CURVATURE if gradients[-1].weak and variance else 0.005
+    totals = np.maximum(totals, least * moments.rows * shares * (1 - shares) + variance**0.5)
     if len(shares) > 1 and variance:
         totals = (totals + totals.sum() * shares) / 2
 
