@@ -90,9 +90,7 @@ def fit_site(
     fit, prior = settle(moments, gradients, prior_for(plan, moments, shared))
     # Under noise the weights are drawn toward 0 by more than their intervals would allow for.
     valid = gradients and plan.study.exact and not is_split(plan) and len(moments.counts) == 2
-    errors = (
-        standard_errors(moments, gradients, prior, fit) if valid and not gradients[0].weak else None
-    )
+    errors = standard_errors(moments, gradients, prior, fit) if valid and labels.clean else None
     return Local(peers, moments, fit, bool(gradients), errors)
 
 

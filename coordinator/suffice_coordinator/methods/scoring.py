@@ -44,9 +44,8 @@ def score_site(
     plan: Plan, site: Site, local: Local, labels: Labels, budget: Budget, share: float
 ) -> Method[Scored]:
     holdout, classes = plan.study.holdout, len(local.moments.counts)
-    clean = all(mixing.is_identity for mixing in labels.mixings.values())
     # With more than two classes, the histograms do not keep the observed labels apart.
-    if not labels.mixings or (classes > 2 and not clean):
+    if not labels.mixings or (classes > 2 and not labels.clean):
         return Scored(local, None, {})
     thin, gain = local.moments.dispersion, max(m.amplification for m in labels.mixings.values())
     sigma = site.sigma(share, 1) * gain / thin

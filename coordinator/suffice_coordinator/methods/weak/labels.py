@@ -34,6 +34,10 @@ class Labels:
     findings: tuple[Finding, ...] = ()
     """What was found wrong with them."""
 
+    @property
+    def clean(self) -> bool:
+        return bool(self.mixings) and all(each.is_identity for each in self.mixings.values())
+
 
 def curvature_for(fit: Fit) -> float:
     """With two classes, 3 p (1 - p) fits beside any residual within length 1, so it is free."""

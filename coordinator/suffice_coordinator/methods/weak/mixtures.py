@@ -42,7 +42,8 @@ def read_mixture(plan: Plan, exchanges: Sequence[Exchange], peers: Sequence[str]
     if shares is None:
         classes = groups
         mixings = {p: Mixing(_transition(kind, p, classes), sizes[p]) for p in peers}
-        dispersion = sum(m.dispersion * m.sizes.sum() for m in mixings.values()) / together.sum()
+        excess = sum((each.dispersion - 1) * each.sizes.sum() for each in mixings.values())
+        dispersion = 1 + excess / together.sum()
     else:
         _check_filled(plan.study.label, groups, shares, together, noise)
         classes, common = kind.classes, Mixing.of_shares(shares, together, noise)
