@@ -80,7 +80,7 @@ class MeanOperatorClassifier(ClassifierMixin, BaseEstimator):
     def _gives_logits(self) -> bool:
         return self.loss == "logistic"
 
-    @available_if(_gives_logits)
+    @available_if(_gives_logits)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Matrix:
         scores = self.decision_function(X)
         return of_all_classes(softmax(scores.reshape(len(scores), -1)))
