@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := excel,onnx,postgres,sklearn,torch
+EXTRAS := dask,excel,onnx,postgres,sklearn,torch
 PROTOS := $(shell find proto -name '*.proto')
 
 .PHONY: demo test lint servers proto constraints

@@ -66,9 +66,12 @@ def _two_million(place: Place, layout: str) -> Timing:
 
 def two_million(place: Place) -> Iterator[Row]:
     whole = place.tables("adult", "horizontal", 1, 2 * MILLION)
-    training, predicting = rival_runs.pooled(whole)
+    pooled = {matrix: rival_runs.pooled(whole, matrix) for matrix in ("dense", "sparse")}
     for layout in ("horizontal", "vertical"):
-        yield Row(f"2M rows, {layout}", _two_million(place, layout), "pooled", training, 5)
+        for matrix, (training, _) in pooled.items():
+            ours = _two_million(place, layout)
+            yield Row(f"2M rows, {layout}", ours, f"pooled, {matrix}", training, 5)
+    predicting = min((timing for _, timing in pooled.values()), key=lambda t: t.seconds)
     model = place.tables("adult", "horizontal", 3, 2 * MILLION) / "model.json"
     predict = partial(timed, [SUFFICE, "predict", model, "peer0.csv", "--out=out.csv"], whole)
     yield Row("predict, 2M rows", median(predict, REPEATS), "scikit-learn", predicting, 3)

@@ -26,7 +26,7 @@ REQUIREMENTS = {
 FLOWER_SETTINGS = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
-    "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1",  # seconds; by default it looks for work once a second
+    "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1",  # seconds between looks for work; by default, 1
     "OPENBLAS_NUM_THREADS": "1",  # its processes would fight over the cores
 }
 SUPERLINK = '[superlink]\ndefault = "here"\n[superlink.here]\naddress = "{}"\ninsecure = true\n'
@@ -46,11 +46,13 @@ def _scored(timing: Timing, folder: Path, home: Path) -> Timing:
     return replace(timing, quality=quality(folder, np.loadtxt(home / "scores.csv")))
 
 
-def pooled(folder: Path) -> tuple[Timing, Timing]:
+def pooled(folder: Path, matrix: str) -> tuple[Timing, Timing]:
     """Training, and predicting for the training rows. Neither counts Python's start or imports."""
     with TemporaryDirectory() as scratch:
         home = Path(scratch)
-        whole = timed([sys.executable, "-m", "benchmarks.speed.rivals.pooled", folder, home])
+        whole = timed(
+            [sys.executable, "-m", "benchmarks.speed.rivals.pooled", folder, home, matrix]
+        )
         train, predict = np.loadtxt(home / "seconds.csv")
         return _scored(Timing(train, megabytes=whole.megabytes), folder, home), Timing(predict)
 

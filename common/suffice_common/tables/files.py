@@ -16,11 +16,12 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OTHER_FORMATS = (".json", ".jsonl", ".ndjson", ".zst", ".7z", ".tar", ".tgz", ".sav", ".dta")
 
 
-def open_table(path: Path, reading: Reading) -> Table:
+def open_table(path: Path, reading: Reading, only: Path | None = None) -> Table:
+    """`only` picks one file of a folder."""
     suffix = path.suffix.lower()
     try:
         if path.is_dir():
-            return Table(open_folder(path, reading), reading)
+            return Table(open_folder(path, reading, only), reading)
         if not path.is_file():
             raise UnreadableTable(f"there is no file {path}. Check the path.")
     except OSError as error:

@@ -17,8 +17,9 @@ from suffice_common.tables.settings import Reading
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def open_folder(root: Path, reading: Reading) -> RawTable:
-    if not (parts := parts_of(root)):
+def open_folder(root: Path, reading: Reading, only: Path | None = None) -> RawTable:
+    """All its files, or `only` one of them."""
+    if not (parts := [only] if only else parts_of(root)):
         raise UnreadableTable(
             f"the folder {root} holds no .parquet or .csv file. Name the table's file."
         )
@@ -37,9 +38,8 @@ def open_folder(root: Path, reading: Reading) -> RawTable:
             for note in own.notes:
                 table.note(f"{part.relative_to(root)}: {note}")
 
-    table = RawTable(
-        str(root), names, lambda: joined(numbered(frames())), usual_decimal=first.usual_decimal
-    )
+    origin, usual = str(only or root), first.usual_decimal
+    table = RawTable(origin, names, lambda: joined(numbered(frames())), usual_decimal=usual)
     return table
 
 

@@ -1,6 +1,6 @@
 """A table read in batches: names, settled conventions and cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,6 +32,15 @@ class Batch:
     @property
     def rows(self) -> Rows:
         return {key: column.cells for key, column in self.columns.items()}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What reading one part of a table showed of its conventions."""
+
+    votes: Votes
+    used: dict[tuple[str, str], tuple[object, str]]
+    """By column and setting: the choice, and where the first cell is that depended on it."""
 
 
 class Table:
@@ -106,6 +115,27 @@ class Table:
                 if self._settle(raw, key, column, keys):
                     columns[key] = self._read(raw, key)
             yield Batch(raw, columns)
+        self._confirm()
+
+    def findings(self) -> Findings:
+        used = {
+            (key, setting): (getattr(self._settings[key], setting), where)
+            for (key, setting), where in self._mattered.items()
+        }
+        return Findings(self.votes, used)
+
+    def reconcile(self, parts: Iterable[Findings]) -> None:
+        """Refuses unless parts that were read apart were read as the whole table would be."""
+        for part in parts:
+            for key, votes in part.votes.columns.items():
+                self.votes.columns[key] += votes
+            for (key, setting), (choice, where) in part.used.items():
+                self._mattered.setdefault((key, setting), where)
+                if getattr(self._settings[key], setting) is None:
+                    self.adjust(key, **{setting: choice})
+                    self._settled.add((key, setting))
+                if getattr(self._settings[key], setting) != choice:
+                    raise _ambiguous(where, setting)
         self._confirm()
 
     def _read_all(self, raw: RawBatch, keys: Sequence[str]) -> list[Column]:

@@ -33,6 +33,8 @@ class SourceConfig(Reading):
     """The column that tells whose row it is. Without one, each row is a person."""
     rows_per_person: int = Field(default=1, ge=1, le=MAX_ROWS_PER_PERSON)
     """One by default, since the noise grows in proportion."""
+    scheduler: str | None = Field(default=None, pattern=r"^(tcp|tls)://\S+:[0-9]+$")
+    """The owner's Dask scheduler. Its workers then read a folder's files and compute the sums."""
 
     @field_validator("url")
     @classmethod
@@ -64,6 +66,6 @@ class SourceConfig(Reading):
 
     def digest(self) -> str:
         """Changes with anything that bears on a snapshot, and not with the fields of a subclass."""
-        fields = set(SourceConfig.model_fields)
+        fields = set(SourceConfig.model_fields) - {"scheduler"}
         text = self.relative_to(Path.cwd()).model_dump_json(include=fields, exclude_defaults=True)
         return hashlib.sha256(text.encode()).hexdigest()

@@ -1,5 +1,7 @@
 """Opens the table that a config names."""
 
+from pathlib import Path
+
 from suffice_common.cells import fold
 from suffice_common.errors import UnknownColumn, UnreadableTable, suggest
 from suffice_common.tables.files import open_table
@@ -8,9 +10,10 @@ from suffice_common.tables.reader import Table, listing
 from suffice_peer.sources.config import SourceConfig
 
 
-def open_source(config: SourceConfig) -> Table:
+def open_source(config: SourceConfig, only: Path | None = None) -> Table:
+    """`only` picks one file of a folder."""
     if config.path and not (config.table or config.query):
-        table = open_table(config.path, config)
+        table = open_table(config.path, config, only)
     else:
         from suffice_peer.sources.sql import open_sql  # SQLAlchemy is slow to import
 
