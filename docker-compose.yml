@@ -1,5 +1,6 @@
 # A coordinator and three peers with synthetic data. docs/operator.md has the commands.
 # Each peer mounts only its own table, key and ledger, and shares a network with no other peer.
+# The peers open no port: they dial the coordinator.
 name: suffice
 
 x-node: &node
@@ -15,8 +16,9 @@ x-peer: &peer
   <<: *node
   command: [suffice, peer, serve, --config, peer.toml]
   restart: unless-stopped
+  stop_grace_period: 30s
   depends_on:
-    setup: {condition: service_completed_successfully}
+    coordinator: {condition: service_healthy}
 
 services:
   # Makes the certificates, configs and tables at the first start, and then exits.
@@ -56,9 +58,7 @@ services:
     volumes: ["coordinator:/srv/suffice"]
     networks: [default, bank, insurer, telecom]
     depends_on:
-      bank: {condition: service_healthy}
-      insurer: {condition: service_healthy}
-      telecom: {condition: service_healthy}
+      setup: {condition: service_completed_successfully}
 
 networks:
   bank: {internal: true}

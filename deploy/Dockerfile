@@ -19,6 +19,6 @@ COPY deploy/healthcheck.py deploy/set_up_demo.py /opt/suffice/
 ENV PATH=/opt/suffice/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /srv/suffice
-EXPOSE 8400 7700
+EXPOSE 8400 7700 7701
 HEALTHCHECK --interval=15s --timeout=10s --start-period=60s CMD ["python", "/opt/suffice/healthcheck.py"]
 CMD ["suffice", "coordinator", "serve"]

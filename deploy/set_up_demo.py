@@ -7,15 +7,10 @@ import tempfile
 from pathlib import Path
 
 from suffice.demo.tables import STUDY, write_tables
+from suffice_coordinator.config import CoordinatorConfig
 from suffice_coordinator.home import add_peer, initialise
 
-PEER_PORT = 7700
 PEER_CONFIG = """\
-name = "{name}"
-listen = "0.0.0.0:{port}"
-state = "state"
-tls = "tls"
-
 [datasets.customers]
 path = "{table}"
 """
@@ -26,15 +21,17 @@ def set_up(root: Path) -> None:
     study = root / "coordinator" / "study.json"
     if study.exists():
         return
-    config = root / "coordinator" / "coordinator.toml"
-    initialise(config, "0.0.0.0:8400")  # its token is not shown, since logs are no place for one
+    path = root / "coordinator" / "coordinator.toml"
+    # Plain HTTP, since compose publishes the port on loopback only. The token is not shown: logs
+    # are no place for one.
+    initialise(path, "0.0.0.0:8400", ["coordinator:7701"], behind_proxy=True)
+    config = CoordinatorConfig.load(path)
     with tempfile.TemporaryDirectory() as scratch:
         for name, table in write_tables(Path(scratch)).items():
             home = root / name
-            add_peer(config, name, f"{name}:{PEER_PORT}", home / "tls")
+            add_peer(config, name, None, home / "tls")
             shutil.copy(table, home)
-            text = PEER_CONFIG.format(name=name, port=PEER_PORT, table=table.name)
-            (home / "peer.toml").write_text(text)
+            (home / "peer.toml").write_text(PEER_CONFIG.format(table=table.name))
     study.write_text(json.dumps(STUDY))
 
 

@@ -6,6 +6,8 @@ from suffice.threads import limit_blas
 
 limit_blas()
 
+pytest_plugins = ["tests.postgres"]
+
 
 def pytest_configure(config):
     """pytest would undo the filter that `create_app` sets."""

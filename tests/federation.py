@@ -4,11 +4,14 @@ def test_it(federation):
     running = federation({"bank": frame_or_path, "insurer": other}, allow_exact=True)
     model = running.train(peers=["bank", "insurer"], layout="vertical", label="y", exact=True)
     running.client.get("/v1/peers")
+    running.join("hospital", table)  # by invitation, as an outbound-only peer
 
 Fixtures of a wider scope use `with Federation(folder, tables) as running` themselves.
 """
 
+import json
 import threading
+import time
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +22,15 @@ import polars as pl
 
 from suffice_common.study import Study
 from suffice_common.tls import Authority
-from suffice_coordinator import serve, service
+from suffice_coordinator import hub, serve, service
+from suffice_coordinator.access import InvitationRequest, TokenRequest
+from suffice_coordinator.config import LEASE
 from suffice_coordinator.links.inbound import InboundLink
 from suffice_coordinator.store import open_store
 from suffice_coordinator.store.database import sqlite_url
 from suffice_peer.admin import approve
 from suffice_peer.config import DatasetConfig, PeerConfig
+from suffice_peer.enrol import join
 from suffice_peer.serve import running
 
 WAIT = 120  # seconds; only a hang takes this long, however busy the machine
@@ -46,6 +52,13 @@ def small_tables(rows=6_000):
         "bank": pl.DataFrame(both | {"income": income}),
         "insurer": pl.DataFrame(both | {"claims": rng.poisson(1 + 2 * defaulted)}),
     }
+
+
+def eventually(reached):
+    deadline = time.monotonic() + WAIT
+    while not reached():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def as_file(table, path):
@@ -86,6 +99,7 @@ class Federation(ExitStack):
             for name, table in tables.items()
         }
         self.addresses = {}
+        self.hub_address = "127.0.0.1:0"
         self._peers = {name: self.enter_context(ExitStack()) for name in tables}
         self.store = self.enter_context(open_store(sqlite_url(folder / "db"), durable=False))
         self._coordinator = self.enter_context(ExitStack())
@@ -102,8 +116,31 @@ class Federation(ExitStack):
     def start_peer(self, name):
         """A peer that was stopped comes back on the same port, with its ledger."""
         config = self.configs[name]
+        if not config.inbound:
+            self._peers[name].enter_context(running(config))
+            return
         config = config.model_copy(update={"listen": self.addresses.get(name, config.listen)})
         self.addresses[name] = f"127.0.0.1:{self._peers[name].enter_context(running(config)).port}"
+
+    def invite(self, name, **fields):
+        return self.service.admin.invite(InvitationRequest(peer=name, **fields), "test")
+
+    def join(self, name, table, **settings):
+        """Invite a peer, and return once it has dialled in."""
+        home = self.folder / name
+        join(self.invite(name).secret, home / "peer.toml")
+        as_file(table, home / "table.csv")
+        lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+        (home / "peer.toml").write_text(f'[datasets.data]\npath = "table.csv"\n{lines}')
+        self.configs[name] = PeerConfig.load(home / "peer.toml")
+        self._peers[name] = self.enter_context(ExitStack())
+        self.start_peer(name)
+        eventually(lambda: self.service.peer(name).online)
+
+    def token(self, role, name=None, **fields):
+        return self.service.tokens.issue(
+            TokenRequest(name=name or role, role=role, **fields)
+        ).secret
 
     def stop_peer(self, name):
         self._peers[name].close()
@@ -112,11 +149,16 @@ class Federation(ExitStack):
         credentials = self.authority.issue("coordinator", "coordinator")
         return InboundLink(name, self.addresses[name], credentials)
 
-    def start_coordinator(self, wrap=lambda link: link, patience=0.2):
+    def start_coordinator(self, wrap=lambda link: link, patience=0.2, lease=LEASE):
         """Stop the coordinator, if it runs, and start another on the same store."""
         self.stop_coordinator()
-        links = [wrap(self.link(name)) for name in self.configs]
-        self.service = self._coordinator.enter_context(service.running(self.store, links, patience))
+        links = [wrap(self.link(name)) for name in self.addresses]
+        enter = self._coordinator.enter_context
+        self.hub = enter(hub.running(self.store, self.authority, self.hub_address))
+        self.hub_address = self.hub.address
+        self.service = enter(
+            service.running(self.store, links, patience, hub=self.hub, lease=lease)
+        )
 
     def stop_coordinator(self):
         self._coordinator.close()
@@ -124,14 +166,14 @@ class Federation(ExitStack):
 
     @cached_property
     def client(self):
-        """An httpx client with a token, for the REST API on a real port."""
+        """An httpx client with an admin's token, for the REST API on a real port."""
         stack = self._coordinator
         listener = stack.enter_context(serve.listen("127.0.0.1:0"))
         server = serve.http_server(self.service)
         thread = threading.Thread(target=server.run, args=([listener],))
         client = httpx.Client(
             base_url=f"http://127.0.0.1:{listener.getsockname()[1]}",
-            headers={"Authorization": f"Bearer {self.service.tokens.issue('test')}"},
+            headers={"Authorization": f"Bearer {self.token('admin', 'test')}"},
             timeout=WAIT,
             trust_env=False,
             verify=False,  # plain HTTP, so loading the system's authorities would only take time

@@ -73,6 +73,10 @@ class NotFound(SufficeError, code="not_found", status=404):
     """Nothing has that ID or path. Check it against the list that it came from."""
 
 
+class MethodNotAllowed(SufficeError, code="method_not_allowed", status=405):
+    """The path does not take that HTTP method. Use one that the Allow header lists."""
+
+
 class Conflict(SufficeError, code="conflict", status=409):
     """The request does not fit the current state. Read the state again, then retry."""
 
@@ -103,6 +107,14 @@ class CoordinatorUnavailable(SufficeError, code="coordinator_unavailable", statu
 
 class VersionMismatch(SufficeError, code="version_mismatch", status=409):
     """Two parts speak different versions of a protocol or format. Upgrade the older one."""
+
+
+class WrongClock(SufficeError, code="wrong_clock", status=409):
+    """A peer's clock and the coordinator's are minutes apart. Set both from a time server."""
+
+
+class BrokenAuditLog(SufficeError, code="broken_audit_log", status=409):
+    """An audit log was changed after it was written. Compare it with an export or a backup."""
 
 
 class Refused(SufficeError, code="refused", status=403):

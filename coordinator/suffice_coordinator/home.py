@@ -1,78 +1,132 @@
-"""What an operator does on the coordinator's own machine: set it up, add peers, issue tokens."""
+"""What an operator does on the coordinator's own machine. None of it needs a restart."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from suffice_common import tls
+from suffice_common.addresses import from_here, host_and_port, is_loopback, spell
+from suffice_common.audit import local_actor
 from suffice_common.errors import Conflict, InvalidConfig
-from suffice_common.tls import Authority
-from suffice_coordinator.config import LISTEN, PATIENCE, CoordinatorConfig
+from suffice_common.invitation import ROUTE_FILE, Route
+from suffice_coordinator.access import InvitationRequest, Role, TokenRequest
+from suffice_coordinator.administration import Administration, Issuer
+from suffice_coordinator.config import LISTEN, PATIENCE, PEER_LISTEN, CoordinatorConfig, options
 from suffice_coordinator.store import Store, open_store
-from suffice_coordinator.store.database import sqlite_url
 
 _CONFIG = """\
-# Where the REST API listens. It speaks plain HTTP: beyond loopback, put a proxy with TLS in front.
-listen = {listen}
+# docs/operator.md explains every setting. Restart the coordinator after a change.
 
-# The folder of the authority's key, the coordinator's certificate and the database.
+# Where the REST API listens. Beyond loopback it speaks TLS, unless a proxy in front ends that.
+listen = {listen}
+behind_proxy = {behind_proxy}
+
+# Where peers' connections arrive, and the addresses that peers are told to dial.
+peer_listen = {peer_listen}
+advertise = {advertise}
+
+# The folder of the certificate authority and, unless "database" names another, the database.
 state = "state"
 
 # How many seconds a running study waits for a peer that has gone away.
-patience = {patience:g}
-
-# `suffice coordinator add-peer` lists each peer below. Restart the coordinator after a change.
+patience = {patience}
 """
 
 
+def operator() -> str:
+    return local_actor("operator")
+
+
 def store_of(config: CoordinatorConfig) -> AbstractContextManager[Store]:
-    return open_store(config.database or sqlite_url(config.state / "coordinator.db"))
+    if not config.state.is_dir():
+        raise InvalidConfig(f"{config.state} is missing. Run `suffice coordinator init`.")
+    return open_store(config.database_url)
 
 
-def initialise(path: Path, listen: str = LISTEN) -> str:
-    """Make the config at `path`, the authority and the database. Returns the first token."""
-    text = _CONFIG.format(listen=json.dumps(listen), patience=PATIENCE)
+@contextmanager
+def administration(config: CoordinatorConfig) -> Iterator[Administration]:
+    with store_of(config) as store:
+        yield Administration(store, _issuer(config))
+
+
+def initialise(
+    path: Path,
+    listen: str = LISTEN,
+    advertise: Sequence[str] = (),
+    peer_listen: str | None = None,
+    behind_proxy: bool = False,
+) -> str:
+    """Make the config at `path`, the authority and the database. Returns an admin's token."""
+    dialled = options(CoordinatorConfig, advertise=advertise).advertise
+    settings = {
+        "listen": listen,
+        "behind_proxy": behind_proxy,
+        "peer_listen": peer_listen or _listener_for(dialled),
+        "advertise": dialled,
+        "patience": PATIENCE,
+    }
+    text = _CONFIG.format_map({name: json.dumps(value) for name, value in settings.items()})
     config = CoordinatorConfig.parse(text, path)
     with _writing():
-        for existing in (path, config.state):
+        for existing in (path, config.authority):
             if existing.exists():
                 raise Conflict(
                     f"{existing} exists, and a new authority would lock out every peer. "
                     "Use another folder; for a new token, run `suffice coordinator token NAME`."
                 )
-        config.state.mkdir(0o700, parents=True)
-        Authority.create().save(config.authority)
-        renew(config)
+        config.state.mkdir(parents=True, exist_ok=True)
+        config.state.chmod(0o700)
+        # The database comes first, so that a wrong URL leaves nothing that would stop a retry.
+        with store_of(config) as store:
+            token = store.tokens.issue(TokenRequest(name="first", role=Role.ADMIN), operator())
+        tls.Authority.create().save(config.authority)
         path.write_text(text, "utf-8")
-    return issue_token(config, "first")
+    return token.secret
 
 
-def renew(config: CoordinatorConfig) -> None:
-    """Give the coordinator a new key and certificate. Peers need no change."""
-    with _writing():
-        Authority.load(config.authority).issue("coordinator", "coordinator").save(config.tls)
-
-
-def issue_token(config: CoordinatorConfig, name: str) -> str:
-    with store_of(config) as store:
-        return store.tokens.issue(name)
-
-
-def add_peer(path: Path, name: str, address: str, folder: Path) -> None:
-    """Write a peer's credentials to `folder`, and list the peer in the config unless it is."""
-    config = CoordinatorConfig.load(path)
-    known = config.peers.get(name)
-    if known and known.address != address:
-        raise Conflict(f'peer "{name}" has the address {known.address}. Change it in {path}.')
-    entry = "" if known else f"\n[peers.{json.dumps(name)}]\naddress = {json.dumps(address)}\n"
-    authority = Authority.load(config.authority)
-    with _writing():
-        CoordinatorConfig.parse(path.read_text("utf-8-sig") + entry, path)
+def add_peer(config: CoordinatorConfig, name: str, address: str | None, folder: Path) -> None:
+    """Write a peer's credentials to `folder`. For a peer whose machine is the operator's too."""
+    options(InvitationRequest, peer=name, address=address)
+    issuer = _issuer(config)
+    credentials = issuer.authority.issue(name, "peer")
+    route = Route(addresses=issuer.addresses, inbound=address is not None)
+    with _writing(), store_of(config) as store:
         if folder.exists() and any(folder.iterdir()):
             raise Conflict(f"{folder} is not empty, and may hold another key. Use a new folder.")
-        authority.issue(name, "peer").save(folder)
-        with path.open("a", encoding="utf-8") as file:
-            file.write(entry)
+        credentials.save(folder)
+        (folder / ROUTE_FILE).write_text(route.model_dump_json())
+        store.members.add(credentials.certificate, address, operator())
+
+
+def trust(config: CoordinatorConfig, certificate: Path, root: Path) -> str:
+    """Accept one certificate from an organisation's own authority. Returns the name in it."""
+    leaf, anchor = tls.read_certificate(certificate), tls.read_certificate(root)
+    pem, ours = leaf.public_bytes(Encoding.PEM), _issuer(config).authority.certificate
+    name = options(InvitationRequest, peer=tls.Identity.of(pem).name).peer
+    if anchor.issuer != anchor.subject:
+        raise InvalidConfig(f"{root} is not a root certificate. Give the self-signed one.")
+    if x509.load_pem_x509_certificate(ours).subject in (anchor.subject, leaf.issuer):
+        raise InvalidConfig("that is this coordinator's own authority. Use an invitation.")
+    tls.check_dates(pem)
+    with store_of(config) as store:
+        store.members.add(pem, None, operator(), anchor.public_bytes(Encoding.PEM))
+    return name
+
+
+def _issuer(config: CoordinatorConfig) -> Issuer:
+    addresses = config.advertise or (from_here(config.peer_listen),)
+    return Issuer(tls.Authority.load(config.authority), addresses)
+
+
+def _listener_for(advertise: Sequence[str]) -> str:
+    if not advertise:
+        return PEER_LISTEN
+    first = advertise[0]
+    return first if is_loopback(first) else spell("0.0.0.0", host_and_port(first)[1])
 
 
 @contextmanager

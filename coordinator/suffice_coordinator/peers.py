@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from suffice_common.errors import SufficeError, UnknownPeer, suggest
 from suffice_common.protocol import Answer, Describe, Offer, Request
@@ -11,6 +11,9 @@ from suffice_common.wire.codec import encode_request
 from suffice_coordinator.links.link import Limits, Link
 from suffice_coordinator.status import Failure, PeerStatus
 
+if TYPE_CHECKING:
+    from suffice_coordinator.links.roster import Roster
+
 A = TypeVar("A")
 
 # Somebody is waiting for the answer, so a peer that is down should be named quickly.
@@ -18,23 +21,29 @@ BRIEF = Limits(attempt=15.0, patience=0.5)
 
 
 class Peers:
-    """Owns the links, and closes them."""
+    """Owns the fixed links and the roster of those that have joined, and closes them."""
 
-    def __init__(self, links: Iterable[Link]) -> None:
+    def __init__(self, links: Iterable[Link], roster: "Roster | None" = None) -> None:
         self._links = {link.peer: link for link in links}
+        self._roster = roster
 
     @property
     def names(self) -> list[str]:
-        return list(self._links)
+        return list(dict.fromkeys([*self._links, *(self._roster.names() if self._roster else ())]))
+
+    @property
+    def connected(self) -> int:
+        """How many outbound peers have a stream to this process."""
+        return len({line.peer for line in self._roster.switchboard.lines()}) if self._roster else 0
 
     def link(self, peer: str) -> Link:
-        if peer not in self._links:
-            known = ", ".join(self._links) or "none"
-            raise UnknownPeer(
-                f'there is no peer "{peer}" (there are: {known}).'
-                + (suggest(peer, self._links) or " Add it, or use another.")
-            )
-        return self._links[peer]
+        if link := self._links.get(peer) or (self._roster and self._roster.link(peer)):
+            return link
+        names = self.names
+        raise UnknownPeer(
+            f'there is no peer "{peer}" (there are: {", ".join(names) or "none"}).'
+            + (suggest(peer, names) or " Invite it, or use another.")
+        )
 
     def offers(self, peers: Collection[str]) -> dict[str, Offer]:
         """What each of these peers offers now. Fails if any of them does not say."""
@@ -55,6 +64,8 @@ class Peers:
     def close(self) -> None:
         for link in self._links.values():
             link.close()
+        if self._roster:
+            self._roster.close()
 
     def _offer(self, peer: str) -> Offer:
         reply = self.link(peer).ask(encode_request(Request(ask=Describe())), BRIEF)

@@ -69,3 +69,12 @@ class PeerStatus(Document):
     datasets: tuple[DatasetOffer, ...] = ()
     failure: Failure | None = None
     """Why the peer gave no offer."""
+
+
+class Load(Document):
+    """What a coordinator has on its hands."""
+
+    studies: dict[State, int]
+    unsettled: int
+    connected: int
+    connections: int

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+from suffice_common.audit import local_actor
 from suffice_common.errors import Conflict, NotFound, suggest
 from suffice_common.privacy import THRESHOLD_SHARE, Cost, epsilon_of
 from suffice_common.protocol import Admit
@@ -13,6 +14,8 @@ from suffice_peer.gate import policy
 from suffice_peer.gate.accounts import open_accounts
 from suffice_peer.gate.ledger import Books, Entry, Ledger, State
 from suffice_peer.sources import snapshot
+
+PAGE = 5_000  # audit records read at a time, so that an export never holds up the gate
 
 
 class StudyReport(Document):
@@ -64,6 +67,7 @@ def approve(config: PeerConfig, study_id: str) -> None:
         entry = _entry(books, study_id)
         if entry.state is State.PENDING:
             books.move(study_id, State.APPROVED)
+            books.record(_owner(), "study.approved", study_id, {"plan": entry.digest})
         elif entry.state not in (State.APPROVED, State.OPEN):
             raise Conflict(f'study "{study_id}" is {entry.state}. Ask the analyst for a new one.')
 
@@ -74,13 +78,41 @@ def reject(config: PeerConfig, study_id: str) -> None:
         if _entry(books, study_id).state is State.CLOSED:
             raise Conflict(f'study "{study_id}" is over, so there is nothing left to stop.')
         books.move(study_id, State.REJECTED)
+        books.record(_owner(), "study.rejected", study_id)
+
+
+def set_paused(config: PeerConfig, paused: bool) -> None:
+    """A paused peer sends nothing but that it is paused, also after a restart."""
+    with _books(config) as books:
+        books.set_paused(paused)
+        books.record(_owner(), "peer.paused" if paused else "peer.resumed")
+
+
+def is_paused(config: PeerConfig) -> bool:
+    with _books(config) as books:
+        return books.paused()
+
+
+def audit_lines(config: PeerConfig) -> Iterator[str]:
+    """The audit log, oldest first, as lines of JSON."""
+    ledger, after = Ledger(config), 0
+    while True:
+        with ledger.books() as books:
+            page = books.audit_lines(after, PAGE)
+        if not page:
+            return
+        after = page[-1][0]
+        yield from (line for _, line in page)
 
 
 def publish(config: PeerConfig, dataset: str) -> tuple[str, ...]:
     """Read the source again. Returns the notes on it, which are for the owner only."""
     with _books(config):
         pass  # a peer that may not serve does not publish either
-    return snapshot.publish(config.datasets[dataset], config.snapshot_folder(dataset)).notes
+    published = snapshot.publish(config.datasets[dataset], config.snapshot_folder(dataset))
+    with _books(config) as books:
+        books.record(_owner(), "dataset.published", dataset, {"snapshot": published.id})
+    return published.notes
 
 
 def notes(config: PeerConfig) -> list[str]:
@@ -97,6 +129,11 @@ def renew(config: PeerConfig, dataset: str) -> None:
     """Give the dataset its lifetime budget again. The ledger keeps the record of the old one."""
     with _books(config, declared_new=dataset) as books:
         books.renew(dataset)
+        books.record(_owner(), "budget.renewed", dataset)
+
+
+def _owner() -> str:
+    return local_actor("owner")
 
 
 @contextmanager
@@ -121,7 +158,7 @@ def _budget(books: Books, name: str, dataset: DatasetConfig) -> BudgetReport:
         delta=dataset.delta,
         study_epsilon=min(dataset.study_epsilon, dataset.lifetime_epsilon),
         lifetime_epsilon=dataset.lifetime_epsilon,
-        spent_epsilon=_epsilon(float(balance.spent), dataset),
+        spent_epsilon=epsilon(float(balance.spent), dataset),
         lifetime_rho=dataset.lifetime_rho,
         spent_rho=float(balance.spent),
         reserved_rho=float(balance.reserved),
@@ -141,13 +178,13 @@ def _study(entry: Entry, plan: Admit, dataset: DatasetConfig) -> StudyReport:
         columns=plan.columns,
         exact=plan.study.exact,
         rho=float(entry.spent),
-        epsilon=None if plan.study.exact else _epsilon(float(entry.spent), dataset),
+        epsilon=None if plan.study.exact else epsilon(float(entry.spent), dataset),
         releases=len(entry.charges),
         values=sum(charge.size for charge in entry.charges),
         renewed_at=datetime.fromtimestamp(entry.renewed_at, UTC) if entry.renewed_at else None,
     )
 
 
-def _epsilon(rho: float, dataset: DatasetConfig) -> float:
+def epsilon(rho: float, dataset: DatasetConfig) -> float:
     """Priced as the budgets are, with the thresholds' whole share of delta set aside."""
     return epsilon_of(Cost(rho=rho, delta=THRESHOLD_SHARE * dataset.delta), dataset.delta)

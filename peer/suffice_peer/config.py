@@ -2,14 +2,16 @@
 
 import tomllib
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from suffice_common.addresses import Address, Proxy
 from suffice_common.errors import InvalidConfig, NotFound, suggest
+from suffice_common.invitation import ROUTE_FILE, Route
 from suffice_common.privacy import rho_of
-from suffice_common.schema import Document, PeerName, explain
-from suffice_common.tls import Credentials, Identity
+from suffice_common.schema import Document, Name, PeerName, explain
+from suffice_common.tls import Credentials
 from suffice_peer.sources.config import SourceConfig
 
 
@@ -24,6 +26,15 @@ class DatasetConfig(SourceConfig):
     """The chance that the guarantee fails. It should be far below one over the number of people."""
     allow_exact: bool = False
     """Whether a study that the owner approves may have sums without noise."""
+    require_approval: bool = False
+    """Whether studies under noise, too, wait for the owner."""
+    partners: tuple[PeerName, ...] | None = None
+    """The only other peers that a study may list. Like the next three, by default any."""
+    labels: tuple[Name, ...] | None = None
+    """The only columns that a study may predict."""
+    layouts: tuple[Literal["vertical", "horizontal"], ...] | None = None
+    supervision: tuple[Name, ...] | None = None
+    """The only kinds of supervision, such as "clean"."""
     formerly: PeerName | None = None
     """An earlier name of this dataset, whose spending it takes over."""
 
@@ -44,35 +55,37 @@ class DatasetConfig(SourceConfig):
 
 class PeerConfig(Document):
     name: PeerName
-    """The name in the peer's certificate."""
-    listen: str = "127.0.0.1:7700"
+    """The name in the peer's certificate. A config file may leave it out."""
+    coordinator: tuple[Address, ...] = ()
+    """The addresses to dial. By default, those of the invitation."""
+    proxy: Proxy | None = Field(default=None, repr=False)
+    """An HTTP CONNECT proxy to dial through. By default, that of $https_proxy."""
+    inbound: bool = True
+    """Whether to listen. In a config file, by default only if there is nobody to dial."""
+    listen: Address = "127.0.0.1:7700"
     """Loopback, so that nothing is reachable until the owner says so."""
-    state: Path
+    state: Path = Path("state")
     """The folder of the ledger and the snapshots."""
-    tls: Path
+    tls: Path = Path("tls")
     """The folder of ca.pem, cert.pem and key.pem."""
+    studies_per_day: int = Field(default=200, ge=1)
+    """Each takes room in the ledger for ever. A busy team starts a few dozen."""
     datasets: dict[PeerName, DatasetConfig] = Field(min_length=1)
 
-    @field_validator("listen")
-    @classmethod
-    def _host_and_port(cls, listen: str) -> str:
-        host, _, port = listen.rpartition(":")
-        if not host or "/" in host or not port.isdecimal() or int(port) > 65_535:
-            raise ValueError('write a host and a port, such as "0.0.0.0:7700"')
-        return listen
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if not self.inbound and not self.coordinator:
+            raise ValueError('there is nobody to dial. Run `suffice peer join`, or set "inbound"')
+        return self
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """The config in a TOML file. Its relative paths start from the file's folder."""
+        folder, settings = path.absolute().parent, read_settings(path)
         try:
-            config = cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except OSError as error:
-            raise InvalidConfig(f"cannot read {path}: {error.strerror}. Check --config.") from None
+            config = cls.model_validate(_implied(settings, tls_folder(path, settings)) | settings)
         except ValidationError as error:
             raise InvalidConfig(f"{path}: {explain(error)}") from None
-        except ValueError as error:
-            raise InvalidConfig(f"{path} is not TOML in UTF-8: {error}") from None
-        folder = path.absolute().parent
         datasets = {name: each.relative_to(folder) for name, each in config.datasets.items()}
         paths = {"state": folder / config.state, "tls": folder / config.tls}
         return config.model_copy(update={**paths, "datasets": datasets})
@@ -87,15 +100,11 @@ class PeerConfig(Document):
             raise NotFound(f'the config has no dataset "{dataset}" (it has: {names}).{hint}')
         return dataset or next(iter(self.datasets))
 
-    @property
-    def host(self) -> str:
-        return self.listen.rpartition(":")[0]
-
     def credentials(self) -> Credentials:
         """The peer's key and certificate, if they are its own and in date."""
         credentials = Credentials.load(self.tls)
         holder = credentials.identity
-        if holder != Identity(self.name, "peer"):
+        if holder.name != self.name or (credentials.home_made and holder.role != "peer"):
             raise InvalidConfig(
                 f'the certificate in {self.tls} is for {holder.role} "{holder.name}", not for peer '
                 f'"{self.name}". Change "name" or "tls" in the config.'
@@ -105,3 +114,30 @@ class PeerConfig(Document):
 
     def snapshot_folder(self, dataset: str) -> Path:
         return self.state / "snapshots" / dataset
+
+
+def read_settings(path: Path) -> dict[str, object]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidConfig(f"cannot read {path}: {error.strerror}. Check --config.") from None
+    except ValueError as error:
+        raise InvalidConfig(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+def tls_folder(path: Path, settings: dict[str, object]) -> Path:
+    return path.absolute().parent / str(settings.get("tls", "tls"))
+
+
+def _implied(settings: dict[str, object], tls: Path) -> dict[str, object]:
+    """The settings that follow from having joined."""
+    implied: dict[str, object] = {"inbound": not settings.get("coordinator")}
+    if "name" not in settings:
+        implied["name"] = Credentials.load(tls).identity.name
+    try:
+        route = Route.model_validate_json((tls / ROUTE_FILE).read_bytes())
+    except FileNotFoundError:
+        return implied
+    except (OSError, ValidationError):
+        raise InvalidConfig(f"cannot read {tls / ROUTE_FILE}. Restore it, or join again.") from None
+    return implied | {"coordinator": route.addresses, "inbound": route.inbound}

@@ -8,7 +8,14 @@ from collections.abc import Iterable
 
 from suffice_common.privacy import SMALLEST_GROUP
 from suffice_common.protocol import Admit
-from suffice_peer.admin import BudgetReport, StudyReport
+from suffice_peer.admin import BudgetReport, StudyReport, epsilon
+from suffice_peer.config import DatasetConfig
+
+_EXACT = (
+    f"          no noise. No level or group of under {SMALLEST_GROUP} rows is shown.",
+    "Costs:    none of the privacy budget, because no privacy guarantee applies. A dishonest",
+    "          coordinator can subtract one sum from another to learn one person's row.",
+)
 
 
 def budget(report: BudgetReport) -> str:
@@ -24,24 +31,34 @@ def budget(report: BudgetReport) -> str:
     return "\n".join([*lines, *map(_study, report.studies)])
 
 
-def plan(study_id: str, plan: Admit) -> str:
+def plan(study_id: str, plan: Admit, dataset: DatasetConfig | None) -> str:
+    """`dataset` is None if it has left the config since the study asked."""
     study = plan.study
     settings = study.model_dump(
         mode="json", exclude_defaults=True, exclude={"peers", "layout", "label", "exact"}
     )
     lines = [
-        f"Study {study_id} asks for exact sums of dataset {plan.dataset!r}.",
+        f"Study {study_id} asks for {'exact' if study.exact else 'noisy'} sums of dataset "
+        f"{plan.dataset!r}.",
         f"Purpose:  to predict {study.label!r}, in a {study.layout} study of {_list(study.peers)}",
         f"Reads:    {_list(plan.columns)}",
         f"Settings: {settings or 'the defaults'}",
         "Releases: the common values of these columns, and their counts, sums and products, with",
-        f"          no noise. No level or group of under {SMALLEST_GROUP} rows is shown.",
-        "Costs:    none of the privacy budget, because no privacy guarantee applies. A dishonest",
-        "          coordinator can subtract one sum from another to learn one person's row.",
+        *(_EXACT if study.exact else _noisy(plan.rho, dataset)),
         f"Digest:   {plan.digest()}",
         f"Run `suffice peer approve {study_id}` or `suffice peer reject {study_id}`.",
     ]
     return "\n  ".join(lines)
+
+
+def _noisy(rho: float, dataset: DatasetConfig | None) -> tuple[str, str]:
+    cost = (
+        f"at most epsilon {epsilon(rho, dataset):.2f}, which is "
+        f"{rho / dataset.lifetime_rho:.1%} of the lifetime budget."
+        if dataset
+        else "nothing, since the dataset is no longer on offer."
+    )
+    return "          noise that hides whether any one person is in the table.", f"Costs:    {cost}"
 
 
 def _study(study: StudyReport) -> str:

@@ -1,6 +1,7 @@
 """One contract for every link, and then what is particular to retrying and to gRPC."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
@@ -12,13 +13,16 @@ from suffice_common.queries import Blocks
 from suffice_common.study import Study
 from suffice_common.tls import Authority
 from suffice_common.wire.codec import encode_answer, encode_request
+from suffice_coordinator import hub
 from suffice_coordinator.links.inbound import InboundLink
 from suffice_coordinator.links.link import Limits
 from suffice_coordinator.links.local import LocalLink
+from suffice_coordinator.store import open_store
+from suffice_coordinator.store.database import sqlite_url
 from suffice_peer.admin import approve
 from suffice_peer.gate.gate import Gate
 from suffice_peer.serve import running
-from tests.federation import WAIT, peer_config, small_tables
+from tests.federation import WAIT, eventually, peer_config, small_tables
 
 ONCE = Limits(attempt=WAIT)
 PATIENT = Limits(attempt=WAIT, patience=WAIT)
@@ -29,6 +33,16 @@ BANDS = Encoding(name="age_band", levels=("18-29", "30-39", "40+"))
 def inbound(config, authority, stack):
     port = stack.enter_context(running(config)).port
     return InboundLink("bank", f"127.0.0.1:{port}", authority.issue("c", "coordinator"))
+
+
+def outbound(config, authority, stack):
+    store = stack.enter_context(open_store(sqlite_url(config.tls / "db"), durable=False))
+    store.members.add(config.credentials().certificate, None, "test")
+    dialled = stack.enter_context(hub.running(store, authority, "127.0.0.1:0"))
+    route = {"coordinator": (dialled.address,), "inbound": False}
+    stack.enter_context(running(config.model_copy(update=route)))
+    eventually(dialled.roster.switchboard.lines)
+    return dialled.roster.link("bank")
 
 
 def local(config, authority, stack):
@@ -45,7 +59,7 @@ def config(tmp_path, authority):
     return peer_config(tmp_path, "bank", small_tables(300)["bank"], authority, allow_exact=True)
 
 
-@pytest.fixture(params=[inbound, local])
+@pytest.fixture(params=[inbound, outbound, local])
 def link(request, config, authority):
     with ExitStack() as stack, closing(request.param(config, authority, stack)) as opened:
         yield opened
@@ -95,6 +109,18 @@ def test_a_refusal_is_typed_and_names_the_peer(link):
 def test_bytes_that_are_no_request_are_refused(link):
     with pytest.raises(errors.InvalidRequest):
         link.ask(b"\xff\xff\xff", ONCE)
+
+
+def test_calls_at_once_get_their_own_answers(link):
+    ask(link, admission(link, 0.1))
+
+    def width(n):
+        query = Blocks(rho=0.001, columns=[Encoding(name="income", levels=map(str, range(n + 1)))])
+        request = encode_request(Request(study="s", number=n, ask=query))
+        return link.ask(request, ONCE).answer.sums.shape == query.shape
+
+    with ThreadPoolExecutor(12) as pool:
+        assert all(pool.map(width, range(12)))
 
 
 def test_a_closed_link_is_unavailable(link):

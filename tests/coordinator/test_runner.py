@@ -14,7 +14,6 @@ from suffice_common.queries import Query
 from suffice_common.study import Refit, Study
 from suffice_common.wire.codec import decode_answer, decode_request, encode_answer
 from suffice_coordinator.links.link import Link
-from suffice_coordinator.runner import scheduler
 from suffice_coordinator.runner.conversation import answered
 from suffice_coordinator.status import State
 from suffice_peer.admin import approve
@@ -92,7 +91,7 @@ def test_a_restart_replays_the_store_and_repeats_only_what_was_unanswered(runnin
     assert_charged_for_stored_releases(running, study_id, before)
 
 
-def test_a_failing_database_pauses_a_study_and_loses_no_release(running, monkeypatch):
+def test_a_failing_database_pauses_a_study_and_loses_no_release(running):
     before, broken = running.remaining(), threading.Event()
 
     def execute(statement):
@@ -105,8 +104,7 @@ def test_a_failing_database_pauses_a_study_and_loses_no_release(running, monkeyp
             broken.set()
         return send()
 
-    monkeypatch.setattr(scheduler, "SWEEP_SECONDS", 0.05)
-    restart(running, break_it_once)
+    restart(running, break_it_once, lease=0.25)
     study_id = running.service.create(ORDINARY).id
     assert broken.wait(WAIT)
     assert running.service.study(study_id, 0.3).state is State.RUNNING
@@ -194,6 +192,7 @@ def test_cancelling_returns_the_unspent_budget_although_a_peer_stalls(running):
     assert_charged_for_stored_releases(running, study_id, before)
     with pytest.raises(errors.Conflict, match="cancelled"):
         running.service.model(study_id)
+    assert {table.peer for table in running.service.releases(study_id)} == {"bank", "insurer"}
 
 
 def test_a_peer_that_goes_away_is_named_and_gets_its_budget_back_later(running):
@@ -207,6 +206,7 @@ def test_a_peer_that_goes_away_is_named_and_gets_its_budget_back_later(running):
     failure = running.finish(study_id).failure
     assert (failure.code, failure.detail[:14]) == ("peer_unavailable", 'peer "insurer"')
     assert running.store.studies.unsettled() == [study_id]
+    assert {table.peer for table in running.service.releases(study_id)} == {"bank", "insurer"}
 
     running.start_peer("insurer")
     running.start_coordinator()

@@ -1,4 +1,5 @@
-import sqlite3
+"""One suite for SQLite and for a real PostgreSQL server."""
+
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -10,8 +11,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from suffice_common import errors
+from suffice_common import audit, errors, tls
 from suffice_common.study import Study
+from suffice_coordinator.access import TokenRequest
 from suffice_coordinator.status import Failure, Progress, State, StudyStatus
 from suffice_coordinator.store import open_store
 from suffice_coordinator.store.database import Database, migrations, sqlite_url
@@ -19,8 +21,10 @@ from suffice_coordinator.store.exchanges import StoredExchange
 from suffice_coordinator.store.tables import REVISION, metadata
 
 
-@pytest.fixture
-def url(tmp_path):
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
     return sqlite_url(tmp_path / "odd ?name%20.db")
 
 
@@ -92,14 +96,69 @@ def test_racing_studies_with_one_key_become_one(store):
         assert len(set(added)) == store.studies.count_unfinished() == 1
 
 
-def test_tokens_are_hashed_at_rest_and_replaced_by_name(tmp_path):
-    with open_store(sqlite_url(tmp_path / "db")) as store:
-        old, new = store.tokens.issue("ada"), store.tokens.issue("ada")
-        assert store.tokens.authenticate(new) == "ada"
-        for wrong in (old, "", new[:-1]):
-            with pytest.raises(errors.Unauthenticated):
-                store.tokens.authenticate(wrong)
-    with closing(sqlite3.connect(tmp_path / "db")) as connection:
-        dump = "".join(connection.iterdump())
+def test_tokens_are_hashed_at_rest_and_replaced_by_name(store):
+    old, new = (store.tokens.issue(TokenRequest(name="ada")).secret for _ in "12")
+    assert store.tokens.authenticate(new).name == "ada"
+    for wrong in (old, "", new[:-1], "\0"):
+        with pytest.raises(errors.Unauthenticated):
+            store.tokens.authenticate(wrong)
+    with store.database.reading() as connection:
+        dump = str([connection.execute(table.select()).all() for table in metadata.sorted_tables])
     assert "ada" in dump
     assert new[-20:] not in dump
+
+
+def test_only_the_holder_of_a_lease_can_advance_a_study(url, store):
+    store.studies.add(queued("s"), {}, lease=3600)
+    with open_store(url) as other:
+        assert other.studies.hold(3600) == {}
+        assert not other.studies.advance("s", State.RUNNING, Progress())
+        assert store.studies.hold(-1) == {"s": State.QUEUED}
+        assert other.studies.hold(3600) == {"s": State.QUEUED}
+        assert store.studies.hold(3600) == {}
+        assert not store.studies.fail("s", Failure(code="internal", detail=""))
+        assert other.exchanges.add("s", [StoredExchange(0, "a", b"first")])
+        assert not store.exchanges.add("s", [StoredExchange(0, "a", b"second")])
+        other.studies.let_go()
+        assert store.studies.hold(3600) == {"s": State.QUEUED}
+        assert other.studies.cancel("s")
+
+
+def test_coordinators_that_start_and_write_at_once_keep_one_chain(url):
+    def work(n):
+        with open_store(url) as store:
+            store.tokens.issue(TokenRequest(name="same"))
+            store.studies.add(queued(f"s{n}"), {})
+            store.studies.cancel(f"s{n}")
+            store.studies.delete(f"s{n}", "test")
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(6)))
+    with open_store(url) as store:
+        assert audit.verify(store.audit.lines()).number == 24
+
+
+@pytest.mark.parametrize("statement", ["UPDATE audit SET line = ''", "DELETE FROM audit"])
+def test_the_audit_log_only_grows(store, statement):
+    store.tokens.issue(TokenRequest(name="ada"))
+    with pytest.raises(sql.exc.DBAPIError, match="append-only"), store.database.writing() as db:
+        db.exec_driver_sql(statement)
+
+
+def test_of_those_who_race_for_an_invitation_one_gets_in(store):
+    authority = tls.Authority.create()
+    ticket = authority.issue("bank", "invitee").certificate
+    store.invitations.add(ticket, None, "test")
+
+    def redeem():
+        return store.invitations.redeem(ticket, lambda n: authority.issue(n, "peer").certificate)
+
+    with ThreadPoolExecutor(6) as pool:
+        tries = [pool.submit(redeem) for _ in range(6)]
+    (won,) = [each.result() for each in tries if not each.exception()]
+    assert store.members.holder(tls.fingerprint(won)) == "bank"
+    assert store.members.newest(won, authority.extend) == won
+    store.members.revoke("bank", "test")
+    with pytest.raises(errors.Unauthenticated):
+        store.members.holder(tls.fingerprint(won))
+    assert [(m.name, bool(m.revoked_at)) for m in store.members.all()] == [("bank", True)]

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from suffice.cli import audit_log
+
 if TYPE_CHECKING:
     from suffice_peer.config import PeerConfig
 
@@ -22,11 +24,31 @@ StudyId = Annotated[str, typer.Argument(help="The study's ID, as `pending` or `b
 
 
 @app.command()
+def join(
+    invitation: Annotated[str, typer.Argument(help='From the operator. "-" reads it from stdin.')],
+    config: Config = DEFAULT_CONFIG,
+    proxy: Annotated[
+        str | None, typer.Option(metavar="http://HOST:PORT", help="An HTTP CONNECT proxy.")
+    ] = None,
+) -> None:
+    """Make this peer's key, and have the coordinator certify it. The key never leaves."""
+    from suffice_peer import enrol
+
+    name = enrol.join(sys.stdin.read() if invitation == "-" else invitation, config, proxy)
+    first = "" if config.exists() else f"`suffice peer init TABLE --name {name}`, then "
+    typer.echo(f'Joined as "{name}". Run {first}`suffice peer serve`.')
+    if proxy:
+        typer.echo('Give the same proxy as "proxy" in the config, or in $https_proxy.')
+
+
+@app.command()
 def serve(config: Config = DEFAULT_CONFIG) -> None:
     """Answer the coordinator until SIGTERM or Ctrl-C."""
+    from suffice_common.addresses import host_and_port, spell
+    from suffice_common.logs import log_to_stderr
     from suffice_peer.serve import running
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_to_stderr()
     settings, stop = _load(config), threading.Event()
     with running(settings) as peer:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -37,7 +59,9 @@ def serve(config: Config = DEFAULT_CONFIG) -> None:
         elif peer.notes:
             # Notes may describe rows, and a log is often shipped elsewhere.
             logging.warning("there are notes on your tables. Read them with `suffice peer notes`")
-        logging.info('peer "%s" is serving on %s:%d', settings.name, settings.host, peer.port)
+        if peer.port:
+            address = spell(host_and_port(settings.listen)[0], peer.port)
+            logging.info("peer %s is serving on %s", settings.name, address)
         stop.wait()
         logging.info("finishing the requests in flight")
 
@@ -62,13 +86,17 @@ def pending(config: Config = DEFAULT_CONFIG) -> None:
     """Show what the studies that await your approval would release."""
     from suffice_peer import admin, wording
 
-    plans = [wording.plan(study, plan) for study, plan in admin.pending(_load(config)).items()]
+    settings = _load(config)
+    plans = [
+        wording.plan(study, plan, settings.datasets.get(plan.dataset))
+        for study, plan in admin.pending(settings).items()
+    ]
     typer.echo("\n\n".join(plans) or "No study awaits approval.")
 
 
 @app.command()
 def approve(study: StudyId, config: Config = DEFAULT_CONFIG) -> None:
-    """Let a pending study have sums without noise."""
+    """Let a pending study run, with the plan that `pending` shows."""
     from suffice_peer import admin
 
     admin.approve(_load(config), study)
@@ -82,6 +110,37 @@ def reject(study: StudyId, config: Config = DEFAULT_CONFIG) -> None:
 
     admin.reject(_load(config), study)
     typer.echo(f"Rejected {study}. The peer takes no new query from it.")
+
+
+@app.command()
+def pause(config: Config = DEFAULT_CONFIG) -> None:
+    """Release nothing until `resume`, even after a restart."""
+    from suffice_peer import admin
+
+    admin.set_paused(_load(config), True)
+    typer.echo("Paused. Running studies fail if the pause outlasts the coordinator's patience.")
+
+
+@app.command()
+def resume(config: Config = DEFAULT_CONFIG) -> None:
+    """End a pause."""
+    from suffice_peer import admin
+
+    admin.set_paused(_load(config), False)
+    typer.echo("Resumed.")
+
+
+@app.command()
+def audit(
+    config: Config = DEFAULT_CONFIG,
+    verify: audit_log.Verify = False,
+    noted: audit_log.Noted = None,
+    file: audit_log.File = None,
+) -> None:
+    """Print the audit log as lines of JSON, or verify it."""
+    from suffice_peer import admin
+
+    audit_log.show(lambda: admin.audit_lines(_load(config)), verify, noted, file)
 
 
 @app.command()

@@ -22,8 +22,12 @@ def join(chunks: Iterable[Chunk], limit: int = MAX_ANSWER_BYTES) -> bytes:
     for chunk in chunks:
         message += chunk.data
         if len(message) > limit:
-            raise LimitExceeded(
-                f"a message between coordinator and peer may have at most {limit // MIB} MiB. "
-                "Use fewer columns or classes."
-            )
+            raise too_large(limit)
     return bytes(message)
+
+
+def too_large(limit: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"a message between coordinator and peer may have at most {limit // MIB} MiB. "
+        "Use fewer columns or classes."
+    )

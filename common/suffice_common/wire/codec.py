@@ -26,7 +26,7 @@ def decode_request(data: bytes) -> Request:
         message = pb.Request.FromString(data)
     except DecodeError:
         raise InvalidRequest("the request is not a Suffice message. Check the sender.") from None
-    _check_version(coordinator=message.version, peer=VERSION)
+    check_version(coordinator=message.version, peer=VERSION)
     try:
         return Request.model_validate_json(message.json)
     except ValidationError as error:
@@ -52,7 +52,7 @@ def decode_answer(data: bytes) -> Answer:
     """The peer's answer. A refusal is raised as the error of its code."""
     try:
         message = pb.Answer.FromString(data)
-        _check_version(coordinator=VERSION, peer=message.version)
+        check_version(coordinator=VERSION, peer=message.version)
         match message.WhichOneof("kind"):
             case "offer":
                 return Offer(datasets=tuple(map(_unpack_dataset, message.offer.datasets)))
@@ -68,7 +68,7 @@ def decode_answer(data: bytes) -> Answer:
         raise SufficeError(f"the answer is malformed: {fault}. Tell the peer's owner.") from None
 
 
-def _check_version(coordinator: int, peer: int) -> None:
+def check_version(coordinator: int, peer: int) -> None:
     if coordinator != peer:
         raise VersionMismatch(
             f"the coordinator speaks version {coordinator} of the protocol and the peer version "

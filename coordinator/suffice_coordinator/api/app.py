@@ -2,23 +2,18 @@
 
 import warnings
 from importlib.metadata import version
-from typing import Literal
 
 from anyio import CapacityLimiter
 from fastapi import FastAPI
 
-from suffice_common.schema import Document
-from suffice_coordinator.api import problems, routes
+from suffice_coordinator.api import admin, operations, problems, routes
+from suffice_coordinator.api.rate import RateLimit
 from suffice_coordinator.service import Service
 
 MAX_WAITERS = 500  # threads for requests with ?wait, apart from those that do the other work
 
 
-class Health(Document):
-    status: Literal["ok"] = "ok"
-
-
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, requests_per_second: float) -> FastAPI:
     # FastAPI silences this itself, but not for models that are built at their first use.
     warnings.filterwarnings("ignore", "The 'alias' attribute", module="pydantic")
     refusal = {
@@ -38,12 +33,17 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.state.waiters = CapacityLimiter(MAX_WAITERS)
+    app.state.rate = RateLimit(requests_per_second)
+    app.state.metrics = operations.Metrics(service)
+    app.state.stopping = False
+    app.add_middleware(operations.Observed, metrics=app.state.metrics)
     problems.install(app)
-    app.include_router(routes.router, responses={"4XX": refusal, "5XX": refusal})
-    app.get("/healthz", tags=["operations"])(health)
+    for router in (
+        routes.reading,
+        routes.training,
+        admin.router,
+        operations.scraping,
+        operations.probes,
+    ):
+        app.include_router(router, responses={"4XX": refusal, "5XX": refusal})
     return app
-
-
-async def health() -> Health:
-    """Whether the process answers. It needs no token."""
-    return Health()

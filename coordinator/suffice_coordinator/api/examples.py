@@ -33,3 +33,7 @@ CASES = {
         value={"rows": [{"age_band": "30-39", "income": 41_000, "claims": 2}]},
     ),
 }
+TOKENS = {
+    "viewer": Example(summary="For a dashboard", value={"name": "dashboard", "role": "viewer"})
+}
+INVITATIONS = {"outbound": Example(summary="A peer that opens no port", value={"peer": "hospital"})}

@@ -1,9 +1,9 @@
-"""What a request must pass before FastAPI parses it: a token, then the limits on its body."""
+"""What a request must pass before FastAPI parses it: a token, its role, then the limits."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
@@ -12,6 +12,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 
 from suffice_common.errors import InvalidRequest, LimitExceeded
+from suffice_coordinator.access import Role, Token
 from suffice_coordinator.service import Service
 
 MIB = 1 << 20
@@ -25,8 +26,25 @@ async def service_of(request: Request) -> Service:
     return service
 
 
+async def caller_of(request: Request) -> Token:
+    caller: Token = request.state.caller
+    return caller
+
+
+Coordinator = Annotated[Service, Depends(service_of)]
+Caller = Annotated[Token, Depends(caller_of)]
+
+
+def router_for(role: Role, prefix: str = "/v1") -> APIRouter:
+    """For routes that need this role or a higher one."""
+    route = type("Route", (GuardedRoute,), {"role": role})
+    return APIRouter(prefix=prefix, route_class=route, dependencies=[Depends(bearer)])
+
+
 class GuardedRoute(APIRoute):
     """A dependency would not do: FastAPI reads the whole body before it runs any."""
+
+    role: ClassVar[Role] = Role.ANALYST
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -34,7 +52,10 @@ class GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             given = await bearer(request)
             tokens = (await service_of(request)).tokens
-            await run_in_threadpool(tokens.authenticate, given.credentials if given else "")
+            secret = given.credentials if given else ""
+            request.state.caller = caller = await run_in_threadpool(tokens.authenticate, secret)
+            request.app.state.rate.take(caller.name)
+            caller.require(self.role)
             return await handle(_JsonRequest(request, await _read(request)))
 
         return guarded

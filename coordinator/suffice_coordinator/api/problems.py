@@ -1,22 +1,28 @@
 """Every error as an RFC 9457 problem document with a stable code."""
 
+import logging
 from collections.abc import Mapping
-from http import HTTPStatus
+from http import HTTPMethod, HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
-from suffice_common.errors import InvalidRequest, NotFound, SufficeError
+from suffice_common.errors import (
+    InvalidRequest,
+    MethodNotAllowed,
+    NotFound,
+    StoreUnavailable,
+    SufficeError,
+)
 from suffice_common.schema import Document
+
+log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 MAX_DETAIL = 4_000  # characters; a message may quote a name of any length from the request
 MAX_FAULTS = 10
-
-
-class MethodNotAllowed(SufficeError, code="method_not_allowed", status=405):
-    """The path does not take that HTTP method. Use one that the Allow header lists."""
 
 
 class Problem(Document):
@@ -44,6 +50,8 @@ def problem(error: SufficeError, headers: Mapping[str, str] | None = None) -> Re
     )
     if error.status == HTTPStatus.UNAUTHORIZED:
         headers = {"WWW-Authenticate": "Bearer"}
+    elif error.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+        headers = {"Retry-After": "1"}
     return Response(document.model_dump_json(), error.status, headers, MEDIA_TYPE)
 
 
@@ -56,6 +64,9 @@ def install(app: FastAPI) -> None:
 async def _respond(request: Request, error: Exception) -> Response:
     path = request.url.path
     match error:
+        case StoreUnavailable():
+            log.error("%s", error)  # its text may name the database's host and user
+            return problem(StoreUnavailable("the database is away or full. Retry, or see the log."))
         case SufficeError():
             return problem(error)
         case RequestValidationError():
@@ -64,10 +75,22 @@ async def _respond(request: Request, error: Exception) -> Response:
             return problem(NotFound(f"nothing is at {path}. /openapi.json lists the paths."))
         case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED):
             refusal = MethodNotAllowed(f"{path} does not take {request.method}.")
-            return problem(refusal, error.headers)
+            return problem(refusal, {"Allow": _allowed(request)})
         case HTTPException():
             return problem(InvalidRequest(error.detail))
     return problem(SufficeError("the request failed in the coordinator. Its log has the cause."))
+
+
+def _allowed(request: Request) -> str:
+    """Starlette would list only the methods of the first route with this path."""
+    return ", ".join(
+        method
+        for method in HTTPMethod
+        if any(
+            route.matches({**request.scope, "method": method})[0] is Match.FULL
+            for route in request.app.routes
+        )
+    )
 
 
 def _faults(error: RequestValidationError) -> str:

@@ -1,5 +1,6 @@
 """One study's exchanges with its peers. Whatever the store already holds is replayed, not asked."""
 
+import logging
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,8 @@ from suffice_coordinator.status import Progress, State
 from suffice_coordinator.store import Store
 from suffice_coordinator.store.exchanges import StoredExchange
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 QUERY_SECONDS = 3_600.0  # one pass over a very large table, and drawing its noise
@@ -24,7 +27,7 @@ HEED_SECONDS = 0.2  # how soon a study that is waiting for something else notice
 
 
 class Halted(Exception):
-    """The study was cancelled, or the coordinator is stopping."""
+    """The study was cancelled or taken over, or the coordinator is stopping."""
 
 
 class Conversation:
@@ -81,6 +84,7 @@ class Conversation:
     def _ask(self, current: Round) -> list[Release]:
         self._rounds += 1
         self._report(State.RUNNING, Progress(stage=current.stage, rounds=self._rounds))
+        log.info("round %d: %s", self._rounds, current.stage, extra={"study": self._id})
         exchanges = self._record(current.asks)
         by_peer = defaultdict(list)
         for exchange, (peer, query) in zip(exchanges, current.asks, strict=True):
@@ -112,8 +116,8 @@ class Conversation:
             StoredExchange(place, peer, encode_request(request))
             for place, (peer, request) in enumerate(requests, first)
         ]
-        if fresh:
-            self._store.exchanges.add(self._id, fresh)
+        if fresh and not self._store.exchanges.add(self._id, fresh):
+            raise Halted
         return fresh
 
     def _release(self, exchange: StoredExchange, query: Query) -> Release:

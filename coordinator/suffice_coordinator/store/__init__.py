@@ -1,11 +1,13 @@
-"""What the coordinator keeps: studies, the exchanges with peers, models and tokens."""
+"""What the coordinator keeps: studies, exchanges, models, tokens, peers and the audit log."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from suffice_coordinator.store.audit import Audit
 from suffice_coordinator.store.database import Database
 from suffice_coordinator.store.exchanges import Exchanges
+from suffice_coordinator.store.members import Invitations, Members
 from suffice_coordinator.store.studies import Studies
 from suffice_coordinator.store.tokens import Tokens
 
@@ -15,6 +17,10 @@ class Store:
     studies: Studies
     exchanges: Exchanges
     tokens: Tokens
+    members: Members
+    invitations: Invitations
+    audit: Audit
+    database: Database
 
 
 @contextmanager
@@ -25,4 +31,12 @@ def open_store(url: str, *, durable: bool = True) -> Iterator[Store]:
     """
     with closing(Database(url, durable=durable)) as database:
         database.upgrade()
-        yield Store(Studies(database), Exchanges(database), Tokens(database))
+        yield Store(
+            Studies(database),
+            Exchanges(database),
+            Tokens(database),
+            Members(database),
+            Invitations(database),
+            Audit(database),
+            database,
+        )

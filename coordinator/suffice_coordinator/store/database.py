@@ -11,10 +11,16 @@ import sqlalchemy as sql
 from sqlalchemy import exc
 
 from suffice_common.errors import InvalidConfig, StoreUnavailable, VersionMismatch
-from suffice_coordinator.store.tables import REVISION, metadata
+from suffice_coordinator.store.tables import AUDIT_TRIGGERS, REVISION, metadata
 
 if TYPE_CHECKING:
     from alembic.config import Config
+
+CONNECT_SECONDS = 5  # libpq would wait for minutes on a host that has gone
+# A frozen coordinator must not keep its locks, nor a dead link hold a thread.
+_POSTGRES = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": 30_000}
+_IDLE_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
+_ADMIN_LOCK = 0x53554646  # any number that no other program on the database uses
 
 _version = sql.Table(
     "alembic_version", sql.MetaData(), sql.Column("version_num", sql.String(32), primary_key=True)
@@ -37,11 +43,17 @@ def migrations(connection: sql.Connection) -> "Config":
 class Database:
     def __init__(self, url: str, *, durable: bool = True) -> None:
         try:
-            self._engine = sql.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+            parsed = sql.make_url(url)
+            if (backend := parsed.get_backend_name()) not in AUDIT_TRIGGERS:
+                raise InvalidConfig(f'"database" names {backend}. Use postgresql or sqlite.')
+            if backend == "postgresql":
+                defaults = {name: str(value) for name, value in _POSTGRES.items()}
+                parsed = parsed.set(query=defaults | dict(parsed.query))
+            self._engine = sql.create_engine(parsed, pool_pre_ping=True, hide_parameters=True)
         except (exc.ArgumentError, ImportError, ValueError) as error:
             raise InvalidConfig(
-                f'"database" cannot be used ({error}). Give a SQLAlchemy URL whose driver is '
-                "installed."
+                f'"database" cannot be used ({type(error).__name__}). Give a URL such as '
+                "postgresql://user:password@host/name, and install suffice[postgres]."
             ) from error
         self._durable = durable
         self._sqlite = self._engine.dialect.name == "sqlite"
@@ -76,13 +88,35 @@ class Database:
         with self._turn, self.reading() as connection, connection.begin():
             if self._sqlite:  # its driver would leave changes of the schema outside
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(_IDLE_LIMIT)
             yield connection
+
+    @contextmanager
+    def administering(self) -> Iterator[sql.Connection]:
+        """A transaction that overlaps no other of its kind, so it may read and then write."""
+        with self.writing() as connection:
+            if not self._sqlite:
+                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_ADMIN_LOCK)))
+            yield connection
+
+    def ping(self) -> None:
+        with self.reading() as connection:
+            connection.execute(_version.select()).all()
+
+    @property
+    def connections(self) -> int:
+        """How many are in use."""
+        pool = self._engine.pool
+        return pool.checkedout() if isinstance(pool, sql.QueuePool) else 0
 
     def upgrade(self) -> None:
         """Bring the schema up to date. Alembic is slow to import, so only an old one needs it."""
-        with self.writing() as connection:
+        with self.administering() as connection:
             if not sql.inspect(connection).has_table(_version.name):
                 metadata.create_all(connection, checkfirst=False)
+                for statement in AUDIT_TRIGGERS[connection.dialect.name]:
+                    connection.exec_driver_sql(statement)
                 _version.create(connection)
                 connection.execute(_version.insert().values(version_num=REVISION))
             found = connection.scalar(_version.select()) or "base"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sql
+from sqlalchemy.exc import IntegrityError
 
 from suffice_coordinator.store.database import Database
 from suffice_coordinator.store.tables import exchanges
@@ -22,11 +23,15 @@ class Exchanges:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, study_id: str, unanswered: Sequence[StoredExchange]) -> None:
-        """Store a round's requests, all or none."""
+    def add(self, study_id: str, unanswered: Sequence[StoredExchange]) -> bool:
+        """Store a round's requests, all or none. False if another coordinator got there first."""
         rows = [{"study": study_id, **vars(exchange)} for exchange in unanswered]
-        with self._database.writing() as connection:
-            connection.execute(exchanges.insert(), rows)
+        try:
+            with self._database.writing() as connection:
+                connection.execute(exchanges.insert(), rows)
+        except IntegrityError:
+            return False
+        return True
 
     def answer(self, study_id: str, place: int, answer: bytes) -> None:
         update = exchanges.update().where(exchanges.c.study == study_id, exchanges.c.place == place)

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from suffice_common.audit import SQLITE_TRIGGERS
 from suffice_common.errors import InvalidConfig, StoreUnavailable, VersionMismatch
 
 FORMAT = 1
 BUSY_SECONDS = 60  # another process may be storing the largest release on a slow disk
 
 _TABLES = (
-    "CREATE TABLE ledger (id TEXT NOT NULL)",
+    "CREATE TABLE ledger (id TEXT NOT NULL, paused INTEGER NOT NULL)",
     # Every name and source that a dataset has had. Those that ever met share one account.
     "CREATE TABLE aliases (alias TEXT PRIMARY KEY, account TEXT NOT NULL)",
     """CREATE TABLE studies (
@@ -28,6 +29,10 @@ _TABLES = (
     """CREATE TABLE answers (
         study TEXT NOT NULL, number INTEGER NOT NULL, bytes BLOB NOT NULL,
         PRIMARY KEY (study, number))""",
+    "CREATE INDEX studies_by_time ON studies (asked_at)",
+    "CREATE INDEX charges_by_time ON charges (charged_at)",
+    "CREATE TABLE audit (number INTEGER PRIMARY KEY, line TEXT NOT NULL)",
+    *SQLITE_TRIGGERS,
 )
 
 
@@ -120,5 +125,5 @@ def _format(connection: sqlite3.Connection) -> int:
 def _create(connection: sqlite3.Connection) -> None:
     for statement in _TABLES:
         connection.execute(statement)
-    connection.execute("INSERT INTO ledger VALUES (?)", (secrets.token_hex(16),))
+    connection.execute("INSERT INTO ledger VALUES (?, 0)", (secrets.token_hex(16),))
     connection.execute(f"PRAGMA user_version = {FORMAT}")

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from weakref import WeakValueDictionary
 
+from suffice_common.audit import Details
 from suffice_common.errors import (
     ApprovalNeeded,
     Conflict,
@@ -43,9 +44,9 @@ from suffice_common.study import Study
 from suffice_common.wire.codec import decode_request, encode_answer
 from suffice_peer.config import PeerConfig
 from suffice_peer.datasets import Datasets, Published
-from suffice_peer.gate import policy, timing
+from suffice_peer.gate import policy, quota, terms, timing
 from suffice_peer.gate.accounts import open_accounts
-from suffice_peer.gate.ledger import Balance, Books, Charge, Entry, Ledger, State
+from suffice_peer.gate.ledger import COORDINATOR, Balance, Books, Charge, Entry, Ledger, State
 from suffice_peer.gate.noise import Noise, calibrate
 
 MAX_COMPUTING = 4  # queries at once; more would add memory and, on most machines, no speed
@@ -123,8 +124,15 @@ class Gate:
         with turn:
             return self._query(request, ask)
 
-    def _describe(self) -> Offer:
+    @contextmanager
+    def _unless_paused(self) -> Iterator[Books]:
         with self._ledger.books() as books:
+            if books.paused():
+                raise PeerUnavailable("its owner has paused it. Ask them to resume it.")
+            yield books
+
+    def _describe(self) -> Offer:
+        with self._unless_paused() as books:
             balances = {name: books.balance(name) for name in self._config.datasets}
         offers = (self._offer(name, self._snapshot(name), held) for name, held in balances.items())
         return Offer(datasets=tuple(offers))
@@ -155,7 +163,7 @@ class Gate:
         )
 
     def _admit(self, study: str, plan: Admit) -> Done:
-        with self._ledger.books() as books:
+        with self._unless_paused() as books:
             entry = books.entry(study)
             if entry and entry.digest != plan.digest():
                 raise Conflict(f'study "{study}" has another plan here. Use a new ID.')
@@ -175,18 +183,22 @@ class Gate:
         """Open a study, or put it before the owner."""
         offer = self._offer(plan.dataset, self._snapshot(plan.dataset), books.balance(plan.dataset))
         policy.check_plan(plan, self._config.name, offer)
-        state = State.PENDING if plan.study.exact and entry is None else State.OPEN
+        dataset = self._config.datasets[plan.dataset]
+        terms.check_terms(plan, self._config.name, dataset)
+        state = State.PENDING if entry is None and terms.needs_owner(plan, dataset) else State.OPEN
         if books.count(state) >= policy.MAX_OPEN_STUDIES:
             raise RateLimited(
                 f"{policy.MAX_OPEN_STUDIES} studies are {state} here. Finish or cancel some first."
             )
         if entry is None:
+            quota.check_study(books, plan, self._config)
             rho = policy.reservation(0.0 if plan.study.exact else plan.rho, offer)
             books.add(study, plan, state, rho)
         else:
             policy.reservation(float(entry.unspent), offer)
             books.move(study, state)
-        log.info("study %s is %s", study, state)
+        asked = {"dataset": plan.dataset, "plan": plan.digest(), "exact": plan.study.exact}
+        _note(books, study, state, asked)
         return state
 
     def _close(self, study: str) -> Done:
@@ -194,14 +206,15 @@ class Gate:
             entry = books.entry(study)
             if entry and entry.state in (State.OPEN, State.EXPIRED):
                 books.move(study, State.CLOSED)
-                log.info("study %s is closed", study)
+                _note(books, study, State.CLOSED)
             elif entry and entry.state in (State.PENDING, State.APPROVED):
                 books.move(study, State.WITHDRAWN)
+                _note(books, study, State.WITHDRAWN)
         return Done()
 
     def _query(self, request: Request, query: Query) -> bytes:
         digest = hashlib.sha256(query.model_dump_json().encode()).hexdigest()
-        with self._ledger.books() as books:
+        with self._unless_paused() as books:
             entry = books.entry(request.study)
             if entry is None:
                 raise Conflict(f'study "{request.study}" is not known here. Admit it first.')
@@ -222,7 +235,8 @@ class Gate:
             # Publishing deletes the old snapshot, even from under a query.
             policy.check_snapshot(entry.dataset, paid.snapshot.id, self._snapshot(entry.dataset).id)
             raise
-        with self._ledger.books() as books:
+        # A pause holds back even what was computed before it. The charge waits for the repeat.
+        with self._unless_paused() as books:
             return books.store(request, answer)
 
     def _price(self, books: Books, entry: Entry, query: Query, charge: Charge | None) -> _Paid:
@@ -231,14 +245,21 @@ class Gate:
         policy.check_query(query, plan, entry)
         snapshot = self._snapshot(plan.dataset)
         policy.check_plan(plan, self._config.name, self._offer(plan.dataset, snapshot, balance))
+        dataset = self._config.datasets[plan.dataset]
+        terms.check_terms(plan, self._config.name, dataset)
         if charge is None:
             policy.check_room(query, entry)
+            quota.check_query(books, query, self._config)
         if plan.study.exact:
             return _Paid(query, snapshot, plan.study, noise=None)
-        dataset = self._config.datasets[plan.dataset]
         cost = charge.cost if charge else policy.price(query, entry, dataset, balance)
         noise = calibrate(query, snapshot.rows_per_person, cost)
         return _Paid(query, snapshot, plan.study, noise)
+
+
+def _note(books: Books, study: str, state: State, details: Details | None = None) -> None:
+    books.record(COORDINATOR, f"study.{state}", study, details)
+    log.info("study %s is %s", study, state, extra={"study": study})
 
 
 @contextmanager

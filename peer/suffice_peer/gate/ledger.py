@@ -1,8 +1,10 @@
 """The ledger: which studies were admitted, what each query was charged, and the bytes that left.
 
-It records and adds up; `policy` decides. Charges and answers are only ever appended.
+It records and adds up; `policy` decides. Charges, answers and the audit log are only ever
+appended.
 """
 
+import hashlib
 import sqlite3
 import time
 from collections.abc import Collection, Iterator
@@ -11,6 +13,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 
+from suffice_common import audit
 from suffice_common.privacy import Cost
 from suffice_common.protocol import Admit, Request
 from suffice_peer.config import PeerConfig
@@ -20,6 +23,7 @@ from suffice_peer.gate.database import Database
 # that comes back later is admitted again if its budget is still there.
 IDLE_SECONDS = 24 * 3600
 APPROVAL_SECONDS = 14 * 24 * 3600  # an owner may be on holiday
+COORDINATOR = "coordinator"  # as an actor in the audit log
 
 
 class State(StrEnum):
@@ -80,6 +84,14 @@ class Balance:
     delta: Fraction
 
 
+@dataclass(frozen=True)
+class Volume:
+    """How many studies or queries were recorded, and their size in bytes or sums."""
+
+    count: int
+    size: int
+
+
 _ACCOUNT = """'name:' || dataset IN (SELECT alias FROM aliases WHERE account =
     (SELECT account FROM aliases WHERE alias = 'name:' || ?))"""
 
@@ -136,6 +148,8 @@ class Books:
             (study, *what, charge.cost.rho, charge.cost.delta, time.time()),
         )
         self.move(study, State.OPEN)
+        paid = {"number": charge.number, "kind": charge.kind, "sums": charge.size}
+        self.record(COORDINATOR, "query.charged", study, paid | {"rho": repr(charge.cost.rho)})
 
     def answer(self, request: Request) -> bytes | None:
         row = self._execute(
@@ -151,7 +165,34 @@ class Books:
         self._execute(
             "INSERT INTO answers VALUES (?, ?, ?)", (request.study, request.number, answer)
         )
+        sent = {"number": request.number, "sha256": hashlib.sha256(answer).hexdigest()}
+        self.record(COORDINATOR, "query.released", request.study, sent)
         return answer
+
+    def record(
+        self, actor: str, action: str, subject: str = "", details: audit.Details | None = None
+    ) -> None:
+        """Append to the audit log. It is exported, so nothing in it may describe a row."""
+        last = self._execute("SELECT line FROM audit ORDER BY number DESC LIMIT 1").fetchone()
+        row = audit.following(last and last[0], actor, action, subject, details or {})
+        self._execute("INSERT INTO audit VALUES (?, ?)", row)
+
+    def audit_lines(self, after: int, limit: int) -> list[tuple[int, str]]:
+        query = "SELECT number, line FROM audit WHERE number > ? ORDER BY number LIMIT ?"
+        return self._execute(query, (after, limit)).fetchall()
+
+    def paused(self) -> bool:
+        return bool(self._execute("SELECT paused FROM ledger").fetchone()[0])
+
+    def set_paused(self, paused: bool) -> None:
+        self._execute("UPDATE ledger SET paused = ?", (paused,))
+
+    def plans_since(self, start: float) -> Volume:
+        size = "total(length(CAST(plan AS BLOB)))"
+        return self._volume(f"SELECT count(*), {size} FROM studies WHERE asked_at > ?", start)
+
+    def charges_since(self, start: float) -> Volume:
+        return self._volume("SELECT count(*), total(size) FROM charges WHERE charged_at > ?", start)
 
     def expire(self) -> None:
         """Let go of studies that their coordinator abandoned."""
@@ -188,6 +229,9 @@ class Books:
         for alias in {*aliases, *(alias for alias in known if known[alias] in accounts)}:
             if known.get(alias) != min(accounts):
                 self._execute("REPLACE INTO aliases VALUES (?, ?)", (alias, min(accounts)))
+
+    def _volume(self, query: str, start: float) -> Volume:
+        return Volume(*map(int, self._execute(query, (start,)).fetchone()))
 
     def _entries(self, condition: str, value: str) -> list[Entry]:
         rows = self._execute(

@@ -24,35 +24,45 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!suffice_common/wire/v1/peer.proto\x12\nsuffice.v1\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"(\n\x07Request\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0c\n\x04json\x18\x02 \x01(\x0c\"\xb7\x01\n\x06\x41nswer\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\"\n\x05offer\x18\x02 \x01(\x0b\x32\x11.suffice.v1.OfferH\x00\x12 \n\x04\x64one\x18\x03 \x01(\x0b\x32\x10.suffice.v1.DoneH\x00\x12&\n\x07release\x18\x04 \x01(\x0b\x32\x13.suffice.v1.ReleaseH\x00\x12&\n\x07refusal\x18\x05 \x01(\x0b\x32\x13.suffice.v1.RefusalH\x00\x42\x06\n\x04kind\".\n\x05Offer\x12%\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x13.suffice.v1.Dataset\"\xb6\x01\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08snapshot\x18\x02 \x01(\t\x12#\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x12.suffice.v1.Column\x12\x17\n\x0frows_per_person\x18\x04 \x01(\r\x12\r\n\x05\x64\x65lta\x18\x05 \x01(\x01\x12\x11\n\tstudy_rho\x18\x06 \x01(\x01\x12\x15\n\rremaining_rho\x18\x07 \x01(\x01\x12\x14\n\x0c\x61llows_exact\x18\x08 \x01(\x08\"\x86\x01\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x04kind\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x06levels\x18\x03 \x01(\x0b\x32\x19.suffice.v1.Column.Levels\x12\r\n\x05knots\x18\x04 \x03(\x01\x1a\x18\n\x06Levels\x12\x0e\n\x06levels\x18\x01 \x03(\tB\x07\n\x05_kind\"\x06\n\x04\x44one\"\x9b\x01\n\x07Release\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x0c\n\x04sums\x18\x02 \x01(\x0c\x12\x0c\n\x04unit\x18\x03 \x01(\x01\x12\r\n\x05scale\x18\x04 \x01(\x01\x12\x0b\n\x03rho\x18\x05 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x06 \x01(\x01\x12\'\n\x06levels\x18\x07 \x03(\x0b\x32\x17.suffice.v1.LevelCounts\x12\x11\n\tthreshold\x18\x08 \x01(\x01\",\n\x0bLevelCounts\x12\r\n\x05names\x18\x01 \x03(\t\x12\x0e\n\x06\x63ounts\x18\x02 \x03(\x12\"(\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t27\n\x04Peer\x12/\n\x03\x41sk\x12\x11.suffice.v1.Chunk\x1a\x11.suffice.v1.Chunk(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!suffice_common/wire/v1/peer.proto\x12\nsuffice.v1\"&\n\x05Hello\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0c\n\x04time\x18\x02 \x01(\x03\"F\n\tEnrolment\x12 \n\x05hello\x18\x01 \x01(\x0b\x32\x11.suffice.v1.Hello\x12\x17\n\x0fsigning_request\x18\x02 \x01(\x0c\"\x1a\n\x0b\x43\x65rtificate\x12\x0b\n\x03pem\x18\x01 \x01(\x0c\"n\n\x05\x46rame\x12\"\n\x05hello\x18\x01 \x01(\x0b\x32\x11.suffice.v1.HelloH\x00\x12\"\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x11.suffice.v1.ChunkH\x00\x12\x15\n\x0b\x65nd_of_call\x18\x03 \x01(\x04H\x00\x42\x06\n\x04kind\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"(\n\x07Request\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0c\n\x04json\x18\x02 \x01(\x0c\"\xb7\x01\n\x06\x41nswer\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\"\n\x05offer\x18\x02 \x01(\x0b\x32\x11.suffice.v1.OfferH\x00\x12 \n\x04\x64one\x18\x03 \x01(\x0b\x32\x10.suffice.v1.DoneH\x00\x12&\n\x07release\x18\x04 \x01(\x0b\x32\x13.suffice.v1.ReleaseH\x00\x12&\n\x07refusal\x18\x05 \x01(\x0b\x32\x13.suffice.v1.RefusalH\x00\x42\x06\n\x04kind\".\n\x05Offer\x12%\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x13.suffice.v1.Dataset\"\xb6\x01\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08snapshot\x18\x02 \x01(\t\x12#\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x12.suffice.v1.Column\x12\x17\n\x0frows_per_person\x18\x04 \x01(\r\x12\r\n\x05\x64\x65lta\x18\x05 \x01(\x01\x12\x11\n\tstudy_rho\x18\x06 \x01(\x01\x12\x15\n\rremaining_rho\x18\x07 \x01(\x01\x12\x14\n\x0c\x61llows_exact\x18\x08 \x01(\x08\"\x86\x01\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\x04kind\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x06levels\x18\x03 \x01(\x0b\x32\x19.suffice.v1.Column.Levels\x12\r\n\x05knots\x18\x04 \x03(\x01\x1a\x18\n\x06Levels\x12\x0e\n\x06levels\x18\x01 \x03(\tB\x07\n\x05_kind\"\x06\n\x04\x44one\"\x9b\x01\n\x07Release\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x0c\n\x04sums\x18\x02 \x01(\x0c\x12\x0c\n\x04unit\x18\x03 \x01(\x01\x12\r\n\x05scale\x18\x04 \x01(\x01\x12\x0b\n\x03rho\x18\x05 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x06 \x01(\x01\x12\'\n\x06levels\x18\x07 \x03(\x0b\x32\x17.suffice.v1.LevelCounts\x12\x11\n\tthreshold\x18\x08 \x01(\x01\",\n\x0bLevelCounts\x12\r\n\x05names\x18\x01 \x03(\t\x12\x0e\n\x06\x63ounts\x18\x02 \x03(\x12\"(\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t27\n\x04Peer\x12/\n\x03\x41sk\x12\x11.suffice.v1.Chunk\x1a\x11.suffice.v1.Chunk(\x01\x30\x01\x32\xaf\x01\n\x0b\x43oordinator\x12\x37\n\x05\x45nrol\x12\x15.suffice.v1.Enrolment\x1a\x17.suffice.v1.Certificate\x12\x33\n\x05Greet\x12\x11.suffice.v1.Hello\x1a\x17.suffice.v1.Certificate\x12\x32\n\x06\x41ttach\x12\x11.suffice.v1.Frame\x1a\x11.suffice.v1.Frame(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'suffice_common.wire.v1.peer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CHUNK']._serialized_start=49
-  _globals['_CHUNK']._serialized_end=70
-  _globals['_REQUEST']._serialized_start=72
-  _globals['_REQUEST']._serialized_end=112
-  _globals['_ANSWER']._serialized_start=115
-  _globals['_ANSWER']._serialized_end=298
-  _globals['_OFFER']._serialized_start=300
-  _globals['_OFFER']._serialized_end=346
-  _globals['_DATASET']._serialized_start=349
-  _globals['_DATASET']._serialized_end=531
-  _globals['_COLUMN']._serialized_start=534
-  _globals['_COLUMN']._serialized_end=668
-  _globals['_COLUMN_LEVELS']._serialized_start=635
-  _globals['_COLUMN_LEVELS']._serialized_end=659
-  _globals['_DONE']._serialized_start=670
-  _globals['_DONE']._serialized_end=676
-  _globals['_RELEASE']._serialized_start=679
-  _globals['_RELEASE']._serialized_end=834
-  _globals['_LEVELCOUNTS']._serialized_start=836
-  _globals['_LEVELCOUNTS']._serialized_end=880
-  _globals['_REFUSAL']._serialized_start=882
-  _globals['_REFUSAL']._serialized_end=922
-  _globals['_PEER']._serialized_start=924
-  _globals['_PEER']._serialized_end=979
+  _globals['_HELLO']._serialized_start=49
+  _globals['_HELLO']._serialized_end=87
+  _globals['_ENROLMENT']._serialized_start=89
+  _globals['_ENROLMENT']._serialized_end=159
+  _globals['_CERTIFICATE']._serialized_start=161
+  _globals['_CERTIFICATE']._serialized_end=187
+  _globals['_FRAME']._serialized_start=189
+  _globals['_FRAME']._serialized_end=299
+  _globals['_CHUNK']._serialized_start=301
+  _globals['_CHUNK']._serialized_end=322
+  _globals['_REQUEST']._serialized_start=324
+  _globals['_REQUEST']._serialized_end=364
+  _globals['_ANSWER']._serialized_start=367
+  _globals['_ANSWER']._serialized_end=550
+  _globals['_OFFER']._serialized_start=552
+  _globals['_OFFER']._serialized_end=598
+  _globals['_DATASET']._serialized_start=601
+  _globals['_DATASET']._serialized_end=783
+  _globals['_COLUMN']._serialized_start=786
+  _globals['_COLUMN']._serialized_end=920
+  _globals['_COLUMN_LEVELS']._serialized_start=887
+  _globals['_COLUMN_LEVELS']._serialized_end=911
+  _globals['_DONE']._serialized_start=922
+  _globals['_DONE']._serialized_end=928
+  _globals['_RELEASE']._serialized_start=931
+  _globals['_RELEASE']._serialized_end=1086
+  _globals['_LEVELCOUNTS']._serialized_start=1088
+  _globals['_LEVELCOUNTS']._serialized_end=1132
+  _globals['_REFUSAL']._serialized_start=1134
+  _globals['_REFUSAL']._serialized_end=1174
+  _globals['_PEER']._serialized_start=1176
+  _globals['_PEER']._serialized_end=1231
+  _globals['_COORDINATOR']._serialized_start=1234
+  _globals['_COORDINATOR']._serialized_end=1409
 # @@protoc_insertion_point(module_scope)

@@ -97,3 +97,170 @@ class Peer:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class CoordinatorStub:
+    """What a peer dials, so that it need open no port. Every call needs a client certificate. A refusal
+    is the status FAILED_PRECONDITION, with the details "CODE: MESSAGE".
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Enrol = channel.unary_unary(
+                '/suffice.v1.Coordinator/Enrol',
+                request_serializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Enrolment.SerializeToString,
+                response_deserializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Certificate.FromString,
+                _registered_method=True)
+        self.Greet = channel.unary_unary(
+                '/suffice.v1.Coordinator/Greet',
+                request_serializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Hello.SerializeToString,
+                response_deserializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Certificate.FromString,
+                _registered_method=True)
+        self.Attach = channel.stream_stream(
+                '/suffice.v1.Coordinator/Attach',
+                request_serializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Frame.SerializeToString,
+                response_deserializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Frame.FromString,
+                _registered_method=True)
+
+
+class CoordinatorServicer:
+    """What a peer dials, so that it need open no port. Every call needs a client certificate. A refusal
+    is the status FAILED_PRECONDITION, with the details "CODE: MESSAGE".
+    """
+
+    def Enrol(self, request, context):
+        """With an invitation's ticket, once: the certificate for a key that stays at the peer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Greet(self, request, context):
+        """The caller's newest certificate. The coordinator renews it when two thirds of its life are over.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Attach(self, request_iterator, context):
+        """`Request`s come down and `Answer`s go up, as in `Peer.Ask`, for as long as the peer runs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_CoordinatorServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Enrol': grpc.unary_unary_rpc_method_handler(
+                    servicer.Enrol,
+                    request_deserializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Enrolment.FromString,
+                    response_serializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Certificate.SerializeToString,
+            ),
+            'Greet': grpc.unary_unary_rpc_method_handler(
+                    servicer.Greet,
+                    request_deserializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Hello.FromString,
+                    response_serializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Certificate.SerializeToString,
+            ),
+            'Attach': grpc.stream_stream_rpc_method_handler(
+                    servicer.Attach,
+                    request_deserializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Frame.FromString,
+                    response_serializer=suffice__common_dot_wire_dot_v1_dot_peer__pb2.Frame.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'suffice.v1.Coordinator', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('suffice.v1.Coordinator', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Coordinator:
+    """What a peer dials, so that it need open no port. Every call needs a client certificate. A refusal
+    is the status FAILED_PRECONDITION, with the details "CODE: MESSAGE".
+    """
+
+    @staticmethod
+    def Enrol(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/suffice.v1.Coordinator/Enrol',
+            suffice__common_dot_wire_dot_v1_dot_peer__pb2.Enrolment.SerializeToString,
+            suffice__common_dot_wire_dot_v1_dot_peer__pb2.Certificate.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Greet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/suffice.v1.Coordinator/Greet',
+            suffice__common_dot_wire_dot_v1_dot_peer__pb2.Hello.SerializeToString,
+            suffice__common_dot_wire_dot_v1_dot_peer__pb2.Certificate.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Attach(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/suffice.v1.Coordinator/Attach',
+            suffice__common_dot_wire_dot_v1_dot_peer__pb2.Frame.SerializeToString,
+            suffice__common_dot_wire_dot_v1_dot_peer__pb2.Frame.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
