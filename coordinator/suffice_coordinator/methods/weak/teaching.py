@@ -34,6 +34,8 @@ MOST_VALUES = 300_000  # in a student's sums by bag, each of which costs time to
 LEAST_BAG = 50  # rows in the average bag
 # A student's columns may repeat the teacher's, and no release can show how far.
 DISCOUNT = 0.5
+# The test is weak on small tables, and a column that slips through has its effect inflated.
+MOST_SPREAD = 0.5  # the deviation, in logits, of one student's evidence
 
 
 def _students(plan: Plan) -> list[Part]:
@@ -166,7 +168,8 @@ def _student(
     moments = replace(moments, sum_noise=bags.noise * bags.mixing.amplification)
     moments = moments.thinned(bags.mixing.dispersion)
     evidence = discriminant(moments, prior_for(plan, moments)) - Fit.constant(log_odds(bags.priors))
-    return Local(peers, moments, evidence * DISCOUNT)
+    spread = np.sqrt((evidence.weights * (moments.scatter @ evidence.weights)).sum() / moments.rows)
+    return Local(peers, moments, evidence * min(DISCOUNT, MOST_SPREAD / (float(spread) + 1e-12)))
 
 
 def _pooled(plan: Plan, solution: Solution, bags: llp.Bagged, names: Sequence[str]) -> Solution:
