@@ -65,6 +65,9 @@ def test_the_examples_work(client, operations, trained):
         for example in body["content"]["application/json"]["examples"].values():
             url = path.replace("/v1/studies/{study_id}", trained)
             response = client.post(url, params={"wait": WAIT}, json=example["value"])
+            if path.endswith("/combine"):  # parts name their model, which no example can know
+                assert "different model" in refusal(response)[1]
+                continue
             assert response.is_success, response.text
             assert response.json().get("state", "open") in ("succeeded", "open")
 

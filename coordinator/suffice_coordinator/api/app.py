@@ -6,7 +6,7 @@ from importlib.metadata import version
 from anyio import CapacityLimiter
 from fastapi import FastAPI
 
-from suffice_coordinator.api import admin, operations, problems, routes
+from suffice_coordinator.api import admin, operations, parts, problems, routes
 from suffice_coordinator.api.rate import RateLimit
 from suffice_coordinator.service import Service
 
@@ -41,6 +41,7 @@ def create_app(service: Service, requests_per_second: float) -> FastAPI:
     for router in (
         routes.reading,
         routes.training,
+        parts.router,
         admin.router,
         operations.scraping,
         operations.probes,
