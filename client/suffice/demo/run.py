@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from suffice.demo import tables
-from suffice.simulation import Progress, federation
+from suffice.simulation import Federation, Progress, federation
 from suffice.validation import validate
 from suffice_common.cells import Cells
 from suffice_common.model import ModelFile
@@ -19,7 +20,9 @@ from suffice_common.study import Study
 TEST_ROWS = 10_000
 
 
-def run_demo(folder: Path, progress: Progress) -> None:
+@contextmanager
+def demonstration(folder: Path, progress: Progress) -> Iterator[Federation]:
+    """Train and print the comparison. The federation runs until the block ends."""
     sources = tables.write_tables(folder)
     (folder / "study.json").write_text(json.dumps(tables.STUDY) + "\n", encoding="utf-8")
     test = tables.people(TEST_ROWS, seed=2)
@@ -29,16 +32,21 @@ def run_demo(folder: Path, progress: Progress) -> None:
     started = time.perf_counter()
     with federation(sources) as running:
         joint = running.train(Study.model_validate(tables.STUDY), progress)
-    seconds = time.perf_counter() - started
-    (folder / "model.json").write_text(joint.model_dump_json() + "\n", encoding="utf-8")
-    progress("training each organisation alone, and on the pooled table, without noise")
-    models = dict(_references(folder, sources))
-    models = {
-        **{f"{name} alone, no noise": models[name] for name in sources},
-        "all three with Suffice, private": joint,
-        "pooled table, no noise (the ceiling)": models["pooled"],
-    }
+        seconds = time.perf_counter() - started
+        (folder / "model.json").write_text(joint.model_dump_json() + "\n", encoding="utf-8")
+        progress("training each organisation alone, and on the pooled table, without noise")
+        _compare(joint, dict(_references(folder, sources)), test, seconds)
+        yield running
 
+
+def _compare(
+    joint: ModelFile, references: dict[str, ModelFile], test: tables.Table, seconds: float
+) -> None:
+    models = {
+        **{f"{name} alone, no noise": references[name] for name in joint.study.peers},
+        "all three with Suffice, private": joint,
+        "pooled table, no noise (the ceiling)": references["pooled"],
+    }
     quality = Table("model", "AUC", title=f"On {TEST_ROWS:,} new synthetic people")
     for name, model in models.items():
         quality.add_row(name, f"{_auc(model, test):.3f}", style="bold" if model is joint else None)

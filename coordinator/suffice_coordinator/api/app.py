@@ -6,6 +6,7 @@ from importlib.metadata import version
 from anyio import CapacityLimiter
 from fastapi import FastAPI
 
+from suffice_coordinator import console
 from suffice_coordinator.api import admin, operations, parts, problems, routes
 from suffice_coordinator.api.rate import RateLimit
 from suffice_coordinator.service import Service
@@ -47,4 +48,5 @@ def create_app(service: Service, requests_per_second: float) -> FastAPI:
         operations.probes,
     ):
         app.include_router(router, responses={"4XX": refusal, "5XX": refusal})
+    console.install(app)
     return app
