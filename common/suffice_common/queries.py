@@ -97,6 +97,8 @@ class Profile(Sum):
     """The histograms side by side, and for each of `levels` the counts of its common levels."""
 
     kind: Literal["profile"] = "profile"
+    rows: Literal["all"] = "all"
+    """Only this query sees spellings, which the hold-out does not tell apart."""
     histograms: tuple[Histogram, ...] = Field(default=(), max_length=MAX_COLUMNS)
     name_texts: bool = False
     """Count text cells by level, in place of the histograms' text bins."""

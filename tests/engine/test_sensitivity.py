@@ -133,7 +133,7 @@ QUERIES = {
         histograms=st.lists(st.builds(Histogram, name=name, numbers=edges, days=edges), max_size=3),
         name_texts=st.booleans(),
         levels=st.lists(name, max_size=2),
-        **common,
+        rho=st.just(1),
     ),
     Moments: st.builds(
         Moments, panels=st.lists(columns, max_size=2), label=st.none() | label, **common

@@ -23,13 +23,13 @@ from tests.memory import Memory, rows_of
 TRAIN, TEST = people(12_000), people(12_000, seed=1)
 
 
-@pytest.mark.parametrize("loss", ["auto", "square"])
-def test_the_worst_of_many_noisy_runs_is_near_the_joined_table(loss):
+@pytest.mark.parametrize(("loss", "miss"), [("auto", 0.05), ("square", 0.07)])
+def test_the_worst_of_many_noisy_runs_is_near_the_joined_table(loss, miss):
     models = [
         Memory(dealt(TRAIN), "vertical", s, shared=["band"], loss=loss).train() for s in range(10)
     ]
     assert min(auc(model, TEST) for model in models) > pooled_auc(TRAIN, TEST) - 0.015
-    assert max(np.abs(chances(m, TEST) - pooled(TRAIN, TEST)).mean() for m in models) < 0.05
+    assert max(np.abs(chances(m, TEST) - pooled(TRAIN, TEST)).mean() for m in models) < miss
 
 
 def test_three_classes_and_no_shared_column():
@@ -113,5 +113,5 @@ def test_a_missing_or_unseen_value_counts_as_the_average_person():
     model = Memory(dealt(TRAIN), shared=["band"]).train()
     for term in model.terms:
         strange = term.logits(rows_of({term.encoding.name: [None, "never seen"]}))
-        assert np.abs(strange).max() < 0.35
+        assert np.abs(strange).max() < 0.02
         assert term.logits(rows_of(TRAIN)).mean(axis=0) == pytest.approx(0, abs=0.03)

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Depends
+from fastapi import Body
 
-from suffice_coordinator.api.guard import GuardedRoute, bearer
+from suffice_coordinator.access import Role
+from suffice_coordinator.api.guard import router_for
 from suffice_coordinator.api.routes import Coordinator
 from suffice_coordinator.predictions import Parts, Predictions, add_parts
 
-router = APIRouter(prefix="/v1", route_class=GuardedRoute, dependencies=[Depends(bearer)])
+router = router_for(Role.ANALYST)
 
 _PART = {"reference": "A-17", "model": "m5d1c0e8b7a694f32", "shared": [0, -1.2]}
 _PARTS = [

@@ -156,11 +156,15 @@ def reconcile(
 
     counts = np.maximum(best_totals(blocks, columns), 1e-6)
     sums, rows = blocks[:, 1:], counts.sum()
-    totals = sums.sum(axis=0)
+    totals, doubt = sums.sum(axis=0), np.full(len(owner), len(counts) ** 0.5 * sum_noise)
     if sum_noise and cell_noise:
         trust = crossed / (widths[owner] * cell_noise**2)
         own = 1 / (len(counts) * sum_noise**2)
-        totals = (own * totals + (trust * gram).sum(axis=1)) / (own + trust @ (1 / widths[owner]))
+        precision = own + trust @ (1 / widths[owner])
+        totals, doubt = (own * totals + (trust * gram).sum(axis=1)) / precision, precision**-0.5
+    # "Other" is usually empty. Noise there would give unseen and missing values a random weight.
+    others = np.cumsum(widths).astype(np.intp) - 1
+    totals[others] = np.where(totals[others] > 3.5 * doubt[others], totals[others], -rows)
     totals = _onto_simplex(totals, columns, rows)
     sums = sums + (totals - sums.sum(axis=0)) / len(counts)
     # A slot that nobody fills has nothing to say about the classes, and takes no correction.

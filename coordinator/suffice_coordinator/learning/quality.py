@@ -43,23 +43,28 @@ def measure(scores: ScoreCounts) -> Measured | None:
         accuracy = Estimate(
             value=share, low=max(share - Z * error, 0), high=min(share + Z * error, 1)
         )
-    sizes = noes + yeses
     rates = np.cumsum(np.pad(scores.counts[:, ::-1], ((0, 0), (1, 0))), axis=1) / totals[:, None]
     return Measured(
         rows=round(totals.sum() / scores.questions),
         auc=estimate(auc, (np.array([beaten, beats]) - auc) / totals[:, None]),
         brier=estimate(brier, (losses - brier) / totals.sum()),
         accuracy=accuracy,
-        calibration=tuple(
-            CalibrationBin(
-                predicted=chance[k],
-                observed=np.clip(yeses[k] / sizes[k], 0, 1),
-                rows=round(sizes[k]),
-            )
-            for k in np.flatnonzero(sizes >= max(10, 5 * noise.max()))
-        ),
+        calibration=_calibration(scores, chance),
         roc=np.maximum.accumulate(rates.clip(0, 1), axis=1).T.round(4).tolist(),
     )
+
+
+def _calibration(scores: ScoreCounts, chances: Vector) -> tuple[CalibrationBin, ...]:
+    """Neighbouring bins, merged from the top until each stands out from its noise."""
+    sizes, merged, end = scores.counts.sum(axis=0), [], len(chances)
+    for start in reversed(range(end)):
+        rows, span = sizes[start:end].sum(), slice(start, end)
+        if rows >= max(20, 4 * scores.noise.max() * (end - start) ** 0.5):
+            predicted = np.average(chances[span], weights=np.maximum(sizes[span], 0))
+            observed = np.clip(scores.counts[1, span].sum() / rows, 0, 1)
+            merged.append(CalibrationBin(predicted=predicted, observed=observed, rows=round(rows)))
+            end = start
+    return tuple(reversed(merged))
 
 
 def auc_of(separation: float) -> float:

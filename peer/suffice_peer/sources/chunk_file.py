@@ -74,6 +74,12 @@ class StoredChunk:
     def fingerprints(self) -> NDArray[np.uint64]:
         return self._read(0, 1)[0]
 
+    def replace_fingerprints(self, fingerprints: NDArray[np.uint64]) -> None:
+        """Only while the snapshot is being published."""
+        with self.path.open("r+b") as file:
+            file.seek(_ENTRY * (1 + 4 * len(self.places)))
+            file.write(fingerprints.astype("<u8").data)
+
     def _read(self, first: int, count: int) -> list[NDArray[Any]]:
         try:
             with self.path.open("rb") as file:

@@ -17,6 +17,7 @@ from suffice_peer.cluster import connected
 from suffice_peer.sources import fingerprints
 from suffice_peer.sources.chunk_file import StoredChunk, write_chunk
 from suffice_peer.sources.config import SourceConfig
+from suffice_peer.sources.copies import number_copies
 from suffice_peer.sources.people import RowCap, kept_rows
 from suffice_peer.sources.source import no_rows, offered, open_source
 from suffice_peer.sources.survey import Survey, repeating_ids, repeating_note
@@ -67,6 +68,8 @@ def write_chunks(config: SourceConfig, folder: Path) -> Written:
                 f"{table.raw.origin}: {surplus:,} of {rows:,} rows are left out, because each "
                 f"person keeps at most {config.rows_per_person} (rows_per_person).",
             )
+    else:
+        number_copies(chunks)
     for path in folder.iterdir():
         if path.name not in sizes:  # working files, and whatever a dead worker left
             path.unlink()
