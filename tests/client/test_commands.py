@@ -33,7 +33,7 @@ def parts(model):
         yield {"reference": "A-17", "model": model_id(model.file), "peer": peer, **logits}
 
 
-def analyst_tour(command, paths):
+def analyst_tour(command):
     save("study.json", STUDY)
     assert "income" in command("peers").out
     assert json.loads(command("peers bank --json").out)["online"]
@@ -53,8 +53,7 @@ def analyst_tour(command, paths):
     assert re.search(
         f"{chance} .*income", command(f"study predict {study} rows.json --explain").out
     )
-    if "/v1/studies/{study_id}/combine" in paths:
-        assert re.search(f"A-17 .*{chance}", command(f"study combine {study} parts.json").out)
+    assert re.search(f"A-17 .*{chance}", command(f"study combine {study} parts.json").out)
     command(f"study refit {study} --peer bank --out bank.json")
     assert "claims" not in suffice.Model.load("bank.json").columns
     table = json.loads(command(f"study releases {study} bank --json").out)[0]
@@ -100,7 +99,7 @@ def test_every_operation_of_the_api_has_a_command(command, running, monkeypatch)
         return send(self, request, **options)
 
     monkeypatch.setattr(httpx.Client, "send", noting)
-    analyst_tour(command, paths)
+    analyst_tour(command)
     admin_tour(command, running)
     operations = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert operations - sent == FOR_MACHINES

@@ -95,7 +95,9 @@ def redundancy(owns: Sequence[Own], strengths: Sequence[float]) -> float:
         together += shares @ ((scores * (own.covariance @ scores)).sum(axis=0) - alone)
         apart += shares @ ((scores * own.gaps.T).sum(axis=0) ** 2 - squares)
     most = MOST_COMMON / max([*strengths, 1e-9])
-    return float(np.clip(ACROSS_PEERS * together / max(apart, 1e-9), 0, most))
+    # With many classes the measure misses what two columns share about pairs of classes.
+    least = most / 4 if any(len(own.gaps) > 1 for own in owns) else 0
+    return float(np.clip(ACROSS_PEERS * together / max(apart, 1e-9), least, most))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Logistic steps at a site."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from suffice_common.queries import Query, Step
 from suffice_coordinator.learning.discriminant import first_guess
@@ -14,6 +15,7 @@ from suffice_coordinator.methods.sites import Site, gradient_of, pooled
 from suffice_coordinator.methods.weak.labels import Stepper
 
 EXACT_STEPS = 40
+LEAN = 0.4  # of the way: the first guess is less noisy than the steps, but biased
 NOISY_STRIDE = 0.7  # of each step but the last: a noisy model gives a misleading gradient
 
 
@@ -30,7 +32,7 @@ def descend(
     exact = not site.parts[0].rho
     # A learnt prior moves with every step, and weights that close differ by less than chance.
     close_enough = 0.01 * moments.sums.size if prior.learns else 1e-4
-    fit, prior = first_guess(moments, prior)
+    fit, prior = _start(moments, prior)
     gradients: list[Gradient] = []
     for left in range(EXACT_STEPS if exact else steps, 0, -1):
         asks: list[tuple[str, Query]] = []
@@ -58,9 +60,18 @@ def descend(
 
 def settle(moments: ClassMoments, gradients: Sequence[Gradient], prior: Prior) -> tuple[Fit, Prior]:
     """The logistic model that the moments and any gradients point to, and the prior learnt."""
-    fit, prior = first_guess(moments, prior)
+    fit, prior = _start(moments, prior)
     if not gradients:
         return fit, prior
     prior = newton(moments, gradients, prior, rounds=3).prior
     found = newton(moments, gradients, prior)
     return found.origin + found.step, found.prior
+
+
+def _start(moments: ClassMoments, prior: Prior) -> tuple[Fit, Prior]:
+    """Under noise the prior leans toward the first guess, so that the class sums still count."""
+    fit, prior = first_guess(moments, prior)
+    if not moments.sum_noise or not prior.learns:
+        return fit, prior
+    centre = prior.centre + LEAN * (fit.weights - prior.centre)
+    return fit, replace(prior, centre=centre, scales=prior.scales / 2)

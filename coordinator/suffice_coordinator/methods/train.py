@@ -146,7 +146,7 @@ def _shares(plan: Plan, site: Site, classes: int, budget: Budget, for_key: float
     if not _takes_steps(plan) or clarity < 100:
         sums = 0.6 if clarity < 100 or plan.study.supervision.kind != "clean" else 0.35
         return Shares(sums * left, (1 - sums) * left, 0, 0, scoring, trial)
-    gram = 0.25 if classes == 2 else 0.12
+    gram = 0.25 if classes == 2 else 0.1
     # Steps on margins see the labels only through the class sums.
     sums = 0.3 if clarity < 400 or plan.learner == "margins" else 0.12
     steps = QUIET_STEPS if clarity > 10_000 else STEPS
