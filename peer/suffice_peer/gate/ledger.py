@@ -148,8 +148,13 @@ class Books:
             (study, *what, charge.cost.rho, charge.cost.delta, time.time()),
         )
         self.move(study, State.OPEN)
-        paid = {"number": charge.number, "kind": charge.kind, "sums": charge.size}
-        self.record(COORDINATOR, "query.charged", study, paid | {"rho": repr(charge.cost.rho)})
+        paid: audit.Details = {
+            "number": charge.number,
+            "kind": charge.kind,
+            "sums": charge.size,
+            "rho": repr(charge.cost.rho),
+        }
+        self.record(COORDINATOR, "query.charged", study, paid)
 
     def answer(self, request: Request) -> bytes | None:
         row = self._execute(
@@ -165,7 +170,10 @@ class Books:
         self._execute(
             "INSERT INTO answers VALUES (?, ?, ?)", (request.study, request.number, answer)
         )
-        sent = {"number": request.number, "sha256": hashlib.sha256(answer).hexdigest()}
+        sent: audit.Details = {
+            "number": request.number,
+            "sha256": hashlib.sha256(answer).hexdigest(),
+        }
         self.record(COORDINATOR, "query.released", request.study, sent)
         return answer
 
