@@ -12,8 +12,8 @@ from suffice_common.errors import InvalidConfig
 
 
 @contextmanager
-def replacing(out: Path, inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `out`, with its rights, if the block succeeds."""
+def _draft(out: Path, inputs: Iterable[Path]) -> Iterator[Path]:
+    """A new file beside `out`, so that it can replace `out` in one step."""
     target = out.resolve()
     draft = target.parent / f".suffice-{secrets.token_hex(4)}.tmp"
     try:
@@ -21,18 +21,31 @@ def replacing(out: Path, inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
             raise InvalidConfig(f"--out {out} is not a plain file. Give the name of one.")
         if target in [path.resolve() for path in inputs]:
             raise InvalidConfig(f"--out {out} is also an input. Give another name.")
-        with draft.open("xb") as file:
-            try:
-                if target.exists():
-                    draft.chmod(target.stat().st_mode)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
+        draft.touch(exist_ok=False)
+        try:
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InvalidConfig(f"cannot write {out}: {error.strerror}. Change --out.") from None
+
+
+def check_writable(out: Path, inputs: Iterable[Path]) -> None:
+    """So that a long job fails before it starts, not after."""
+    with _draft(out, inputs):
+        pass
+
+
+@contextmanager
+def replacing(out: Path, inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `out`, with its rights, if the block succeeds."""
+    with _draft(out, inputs) as draft, draft.open("wb") as file:
+        if out.exists():
+            draft.chmod(out.stat().st_mode)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        draft.replace(out.resolve())
 
 
 @contextmanager

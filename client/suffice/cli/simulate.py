@@ -1,15 +1,11 @@
 """`suffice simulate`: a whole federation on this machine, for one study."""
 
-import json
-import os
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from suffice.cli.output import check_writable, replacing
 from suffice.threads import limit_blas
 from suffice_common.errors import InvalidConfig, InvalidStudy
 
@@ -44,15 +40,13 @@ def simulate(
     from suffice.simulation import federation
 
     sources = _sources(peer)
-    _check_out(out, [study, *sources.values(), *filter(None, [proportions])])
+    inputs = [study, *sources.values(), *filter(None, [proportions])]
+    check_writable(out, inputs)
     with federation(sources, epsilon=epsilon, exact=exact) as running:
         limit_blas()
         model = running.train(_read_study(study, exact, proportions), _say)
-    with _draft(out) as draft:
-        with draft.open("w", encoding="utf-8") as file:
-            print(model.model_dump_json(), file=file, flush=True)
-            os.fsync(file.fileno())
-        draft.replace(out.resolve())
+    with replacing(out, inputs) as file:
+        file.write(model.model_dump_json().encode() + b"\n")
     for warning in model.warnings:
         _say(f"warning ({warning.code}): {warning.message}")
     _say(f"wrote {out}")
@@ -75,50 +69,9 @@ def _sources(options: list[str]) -> dict[str, Path]:
 
 
 def _read_study(path: Path, exact: bool, proportions: Path | None) -> "Study":
-    from pydantic import ValidationError
+    from suffice.documents import document, read_study
 
-    from suffice_common.schema import explain
-    from suffice_common.study import Study
-
-    try:
-        fields = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InvalidStudy(f"cannot read {path}: {error.strerror}. Check --study.") from None
-    except (ValueError, RecursionError) as error:
-        raise InvalidStudy(f"{path} is not JSON: {error}. Correct it.") from None
-    if not isinstance(fields, dict):
-        raise InvalidStudy(f'{path} must hold one object, with "peers", "layout" and "label".')
-    if proportions:
-        from suffice.proportions import with_proportions
-
-        fields = with_proportions(fields, proportions)
-    try:
-        study = Study.model_validate(fields | {"exact": True} if exact else fields)
-    except ValidationError as error:
-        raise InvalidStudy(f"{path}: {explain(error)}") from None
+    study = read_study(path, proportions)
     if study.exact and not exact:
         raise InvalidStudy(f'{path} sets "exact", which owners must allow. Add --exact to do so.')
-    return study
-
-
-def _check_out(out: Path, inputs: list[Path]) -> None:
-    """Fail before training, not after."""
-    with _draft(out):
-        if out.exists() and not out.is_file():
-            raise InvalidConfig(f"--out {out} is not a plain file. Give the name of one.")
-        if out.resolve() in [path.resolve() for path in inputs]:
-            raise InvalidConfig(f"--out {out} is also an input. Give another name.")
-
-
-@contextmanager
-def _draft(out: Path) -> Iterator[Path]:
-    """A new file beside `out`, so that it can replace `out` in one step."""
-    draft = out.resolve().parent / f".suffice-{secrets.token_hex(4)}.tmp"
-    try:
-        draft.touch(exist_ok=False)
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InvalidConfig(f"cannot write {out}: {error.strerror}. Change --out.") from None
+    return document(type(study), study, exact=exact)

@@ -1,6 +1,7 @@
 """Suffice's learners as scikit-learn estimators, on data in memory. Needs the extra `sklearn`."""
 
 from suffice.sklearn.base import MeanOperatorClassifier
+from suffice.sklearn.importance import ULSIF, RuLSIF
 from suffice.sklearn.proportions import LabelProportionsClassifier
 from suffice.sklearn.weak import (
     ComplementaryLabelClassifier,
@@ -14,6 +15,7 @@ from suffice.sklearn.weak import (
 )
 
 __all__ = [
+    "ULSIF",
     "ComplementaryLabelClassifier",
     "ConfidenceClassifier",
     "LabelProportionsClassifier",
@@ -22,6 +24,7 @@ __all__ = [
     "PartialLabelClassifier",
     "PositiveNegativeUnlabeledClassifier",
     "PositiveUnlabeledClassifier",
+    "RuLSIF",
     "SimilarDissimilarClassifier",
     "UnlabeledUnlabeledClassifier",
 ]
