@@ -49,8 +49,12 @@ def _rest(config: CoordinatorConfig) -> str:
 
 def _dial(address: str, own: tls.Credentials) -> str:
     with tls.dial(address, own) as channel:
+        # No such method exists, so being told so proves the handshake and changes nothing.
+        probe: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
+            "/suffice.v1.Coordinator/None"
+        )
         try:
-            channel.unary_unary("/suffice.v1.Coordinator/None")(b"", timeout=10)
+            probe(b"", timeout=10)
         except grpc.RpcError as error:
             if error.code() is not grpc.StatusCode.UNIMPLEMENTED:
                 raise InvalidConfig(

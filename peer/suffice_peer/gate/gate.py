@@ -197,7 +197,7 @@ class Gate:
         else:
             policy.reservation(float(entry.unspent), offer)
             books.move(study, state)
-        asked = {"dataset": plan.dataset, "plan": plan.digest(), "exact": plan.study.exact}
+        asked: Details = {"dataset": plan.dataset, "plan": plan.digest(), "exact": plan.study.exact}
         _note(books, study, state, asked)
         return state
 
