@@ -79,9 +79,9 @@ class PeerConfig(Document):
         return self
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, **defaults: object) -> Self:
         """The config in a TOML file. Its relative paths start from the file's folder."""
-        folder, settings = path.absolute().parent, read_settings(path)
+        folder, settings = path.absolute().parent, defaults | read_settings(path)
         try:
             config = cls.model_validate(_implied(settings, tls_folder(path, settings)) | settings)
         except ValidationError as error:

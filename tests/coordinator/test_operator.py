@@ -45,7 +45,7 @@ def test_from_init_to_a_model_with_the_documented_commands(tmp_path, config):
             hub, rest = (re.search(r"127.0.0.1:\d+", server.stderr.readline())[0] for _ in "12")
             config.write_text(f'listen = "{rest}"\nadvertise = ["{hub}"]')
             cli("peer", "join", "-", "--config", owner, input=command(config, "invite", "my.bank"))
-            cli("peer", "init", table, "--name", "my.bank", "--config", owner)
+            cli("peer", "init", table, "--config", owner)
             doctor = "doctor", "--peer", owner, "--coordinator", config
             report = cli(*doctor)
             assert (report.exit_code, re.findall(r"FAIL +(\w+)", report.stdout)) == (1, ["peer"])

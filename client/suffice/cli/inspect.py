@@ -18,13 +18,12 @@ app = typer.Typer()
 def init(
     file: Annotated[Path, typer.Argument(help="The table: CSV, Parquet or Excel.")],
     config: Annotated[Path, typer.Option(help="The file to write.")] = DEFAULT_CONFIG,
-    name: Annotated[str, typer.Option(help="The name in this peer's certificate.")] = "peer",
+    name: Annotated[str | None, typer.Option(help="By default, the certificate's.")] = None,
     person: Annotated[str | None, typer.Option(help="The column of each row's person.")] = None,
     *,
     file_format: Format,
 ) -> None:
     """Write a config for a table, with likely identifiers and free text left un-offered."""
-    options = file_format
     from pydantic import ValidationError
 
     from suffice_common.schema import explain
@@ -34,8 +33,8 @@ def init(
     if config.exists():
         raise InvalidConfig(f"{config} exists already. Move it, or give another --config.")
     try:
-        source = DatasetConfig(path=file, person=person, **options)
-        PeerConfig(name=name, state=Path(), tls=Path(), datasets={"data": source})
+        source = DatasetConfig(path=file, person=person, **file_format)
+        PeerConfig(name=name or "peer", state=Path(), tls=Path(), datasets={"data": source})
     except ValidationError as error:
         raise InvalidConfig(f"an option is wrong: {explain(error)}") from None
     seen = file if file.is_absolute() else Path(os.path.relpath(file, config.parent.resolve()))
@@ -57,6 +56,6 @@ def check(
     from suffice_peer.config import PeerConfig
     from suffice_peer.sources import inspection
 
-    settings = PeerConfig.load(config)
+    settings = PeerConfig.load(config, name="peer")  # an owner may look before having joined
     for name in [settings.choose(dataset)] if dataset else settings.datasets:
         typer.echo(f'Dataset "{name}", from {inspection.check(settings.datasets[name])}\n')

@@ -5,8 +5,7 @@ from typing import Annotated
 from fastapi import Body
 
 from suffice_coordinator.access import Role
-from suffice_coordinator.api.guard import router_for
-from suffice_coordinator.api.routes import Coordinator
+from suffice_coordinator.api.guard import Coordinator, router_for
 from suffice_coordinator.predictions import Parts, Predictions, add_parts
 
 router = router_for(Role.ANALYST)

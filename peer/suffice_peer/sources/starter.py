@@ -18,10 +18,10 @@ _TEMPLATE = """\
 # Read this through, then run: suffice peer check
 # Relative paths start from this file's folder.
 
-# The name in this peer's certificate, and the one that studies use.
-name = {name}
-# Use "0.0.0.0:7700" to accept other machines.
-listen = "127.0.0.1:7700"
+# The name that studies use. By default, the one in this peer's certificate.
+{name}
+# A peer that has joined dials its coordinator and opens no port. Any other listens here.
+# listen = "127.0.0.1:7700"
 # The ledger and a copy of the offered columns. Protect this folder as you do the table.
 state = "state"
 # The folder of ca.pem, cert.pem and key.pem.
@@ -51,7 +51,7 @@ lifetime_epsilon = {lifetime_epsilon:g}
 """
 
 
-def starter_config(config: SourceConfig, path: Path, peer: str) -> str:
+def starter_config(config: SourceConfig, path: Path, peer: str | None) -> str:
     """For the table of `config`, which the new file will find at `path`."""
     table = open_source(config)
     first = next(table.raw.batches(), None)
@@ -79,7 +79,7 @@ def starter_config(config: SourceConfig, path: Path, peer: str) -> str:
     reading, own = _settled(table, names, config)
     unit = [f"person = {_toml(person or [*suspects, 'customer_id'][0])}", "rows_per_person = 1"]
     return _TEMPLATE.format(
-        name=_toml(peer),
+        name=f"name = {_toml(peer)}" if peer else '# name = "bank"',
         dataset=dataset or "data",
         path=_toml(str(path)),
         reading=_lines(reading, "\n# How the table is written. Studies keep to this.\n"),
