@@ -36,26 +36,27 @@ def icon() -> Response:
 
 
 @anyone.get("/sign-in")
-def sign_in_form(request: Request) -> Response:
+def sign_in_form(request: Request, then: str = "") -> Response:
     if request.state.key:
-        return page(request, "sign_in")
+        return page(request, "sign_in", then=then)
     request.state.key = new_key()  # of no session: it only ties the form to this browser
-    response = page(request, "sign_in")
+    response = page(request, "sign_in", then=then)
     set_key(request, response, request.state.key)
     return response
 
 
 @anyone.post("/sign-in")
 def sign_in(request: Request, service: Coordinator, form: Form) -> Response:
+    then = form.get("then", "")
     secret, sessions = form.get("token", "").strip(), request.app.state.sessions
     try:
         request.state.caller = caller = service.tokens.authenticate(secret)
     except Unauthenticated:
         wrong = Unauthenticated("that token is unknown, revoked or expired. Ask an admin for one.")
-        return page(request, "sign_in", wrong)
+        return page(request, "sign_in", wrong, then=then)
     request.app.state.rate.take(caller.name)
     sessions.end(request.state.key)
-    response = home()
+    response = go_to(then) if then.startswith("/") else home()
     set_key(request, response, sessions.start(caller.name, secret))
     return response
 

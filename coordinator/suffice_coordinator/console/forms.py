@@ -28,8 +28,11 @@ def document(kind: type[D], form: QueryParams, fields: Mapping[str, object] | No
 
 
 def study_of(form: QueryParams) -> Study:
-    lists = {name: form.getlist(name) for name in ("peers", "shared", "key")}
-    fields = lists | {"supervision": _supervision(form)} | _rest(form)
+    vertical = form.get("layout") == "vertical"  # otherwise the form hides these lists
+    lists = {name: form.getlist(name) if vertical else [] for name in ("shared", "key")}
+    fields = (
+        lists | {"peers": form.getlist("peers"), "supervision": _supervision(form)} | _rest(form)
+    )
     if not fields["peers"]:
         raise InvalidRequest("the study has no peer. Tick at least one.")
     return document(Study, form, fields)

@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, ClassVar
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -54,7 +54,8 @@ class PageRoute(APIRoute):
                 await _admit(request, self.role)
                 response = await handle(request)
             except Unauthenticated:
-                response = go_to("/sign-in")
+                wanted = {"then": request.url.path.removeprefix(ROOT)}
+                response = go_to(f"/sign-in?{urlencode(wanted if request.method == 'GET' else {})}")
             except RequestValidationError:
                 wrong = InvalidRequest("this address is not one of the console's. Use its links.")
                 response = page(request, "error", wrong)

@@ -21,7 +21,7 @@ ROOT = "/console"
 
 
 def page(
-    request: Request, template: str, error: SufficeError | None = None, **values: object
+    request: Request, template: str, error: SufficeError | None = None, /, **values: object
 ) -> Response:
     if isinstance(error, StoreUnavailable):
         log.error("%s", error)  # its text may name the database's host and user
