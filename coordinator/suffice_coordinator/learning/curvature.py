@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from suffice_common.arrays import Matrix, Vector
+from suffice_common.arrays import Integers, Matrix, Vector
 from suffice_coordinator.learning.moments import ClassMoments
+from suffice_coordinator.learning.panels import diagonal_blocks
 
 MOST_WORK = 3e9  # outputs x width^3, past which all outputs share one Hessian's shape
 
@@ -29,9 +30,8 @@ def curvatures(moments: ClassMoments, mass: Matrix, damping: float) -> list[Curv
     """
     owner = np.repeat(np.arange(len(moments.columns)), [c.width for c in moments.columns])
     starts = np.searchsorted(owner, np.arange(len(moments.columns)))
-    same, sizes = owner[:, None] == owner, moments.mean * moments.rows
-    gram = np.where(same, moments.scatter + np.outer(sizes, moments.mean), 0)
-    gram += (1 - damping) * moments.scatter * ~same
+    sizes, blocks = moments.mean * moments.rows, diagonal_blocks(moments.scatter, owner)
+    grams = [_damped_gram(moments, owner, block, damping) for block in blocks]
     outputs = list(range(len(mass)))
     shared = len(mass) * len(owner) ** 3 > MOST_WORK
     found = []
@@ -39,12 +39,25 @@ def curvatures(moments: ClassMoments, mass: Matrix, damping: float) -> list[Curv
         weight = mass[group].mean(axis=0)
         centre = weight / np.add.reduceat(weight, starts)[owner]
         root = np.sqrt(weight / np.maximum(sizes, 1e-9))
-        matrix = gram * np.outer(root, root)
-        matrix -= np.add.reduceat(matrix, starts, axis=1)[:, owner] * centre
-        matrix -= np.add.reduceat(matrix, starts, axis=0)[owner] * centre[:, None]
+        matrix = np.zeros(moments.scatter.shape)
+        for block, gram in zip(blocks, grams, strict=True):
+            weighted = gram * np.outer(root[block], root[block])
+            matrix[block, block] = _centred(weighted, owner[block], centre[block])
         factors = mass[group].sum(axis=1) / weight.sum()
         found.append(Curvature(group, matrix, factors, np.tile(centre[:, None], len(group))))
     return found
+
+
+def _damped_gram(moments: ClassMoments, owner: Integers, block: slice, damping: float) -> Matrix:
+    scatter, mean = moments.scatter[block, block], moments.mean[block]
+    same = owner[block, None] == owner[block]
+    return np.where(same, scatter + np.outer(mean * moments.rows, mean), (1 - damping) * scatter)
+
+
+def _centred(matrix: Matrix, owner: Integers, centre: Vector) -> Matrix:
+    _, starts, column = np.unique(owner, return_index=True, return_inverse=True)
+    matrix = matrix - np.add.reduceat(matrix, starts, axis=1)[:, column] * centre
+    return matrix - np.add.reduceat(matrix, starts, axis=0)[column] * centre[:, None]
 
 
 def slot_rates(moments: ClassMoments) -> Matrix:

@@ -151,8 +151,7 @@ def reconcile(
     gram = np.zeros(known.shape)
     gram[known] = cells
     gram += gram.T
-    within = owner[:, None] == owner
-    crossed = (known | known.T) & ~within
+    crossed = (known | known.T) & (owner[:, None] != owner)
 
     counts = np.maximum(best_totals(blocks, columns), 1e-6)
     sums, rows = blocks[:, 1:], counts.sum()
@@ -171,19 +170,28 @@ def reconcile(
     sums *= (filled := totals > 0)
     sums += ((counts[:, None] - sums @ member) / (filled @ member))[:, owner] * filled
 
-    mean = totals / rows
-    scatter = np.where(crossed, gram - rows * np.outer(mean, mean), 0)
-    if cell_noise:
-        scatter = _shrink(scatter, mean, member, cell_noise)
+    scatter, start = np.zeros(gram.shape), 0
+    for panel in filter(None, panels):
+        span = slice(start, start := start + total_width(panel))
+        scatter[span, span] = _scatter(panel, gram[span, span], totals[span], rows, cell_noise)
+    return ClassMoments(columns, counts, sums, scatter, sum_noise, cell_noise)
+
+
+def _scatter(
+    panel: Sequence[Encoding], gram: Matrix, totals: Vector, rows: float, noise: float
+) -> Matrix:
+    """Of one panel. Columns of different panels are taken to be uncorrelated."""
+    member, mean = membership(panel), totals / rows
+    owner = member.argmax(axis=1)
+    within = owner[:, None] == owner
+    scatter = np.where(within, 0, gram - rows * np.outer(mean, mean))
+    if noise:
+        scatter = _shrink(scatter, mean, member, noise)
     # Noise must not make two neighbouring knots share more mass than rows plausibly could.
-    touching = np.clip(
-        gram * within, 0, np.minimum.outer(totals, totals) / 3 if cell_noise else None
-    )
+    touching = np.clip(gram * within, 0, np.minimum.outer(totals, totals) / 3 if noise else None)
     scatter += touching + np.diag(totals - touching.sum(axis=1))
     scatter -= within * rows * np.outer(mean, mean)
-    if cell_noise:
-        scatter = _nearest_psd(scatter, totals + cell_noise)
-    return ClassMoments(columns, counts, sums, scatter, sum_noise, cell_noise)
+    return _nearest_psd(scatter, totals + noise) if noise else scatter
 
 
 def _onto_simplex(totals: Vector, columns: Sequence[Encoding], rows: float) -> Vector:

@@ -14,7 +14,7 @@ from suffice_common.encoding import total_width
 from suffice_coordinator.learning.completion import Own, evidence_along
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.learning.moments import ClassMoments
-from suffice_coordinator.learning.ridge import Likelihood, learn_scales, make_prior
+from suffice_coordinator.learning.ridge import Block, Likelihood, Prior, learn_scales, make_prior
 
 SCALE_DOUBT = 0.15  # how far the factor on a peer's evidence may be off without a key
 STRIDE = 0.55  # of each correction: all peers make theirs at once, and would overshoot together
@@ -50,11 +50,14 @@ def _regress(
     prior = learn_scales([(likelihood, observed)], prior, rounds=8)
     weights = likelihood.solve(observed, prior)
     # Twice the log of the Bayes factor against "no relation"; fitting the scales alone gains ~2.
-    pull = likelihood.gain @ observed
-    precision = likelihood.information + prior.precision
-    occam = np.linalg.slogdet(precision)[1] + np.log(prior.scales[prior.owner]).sum()
-    evidence = (pull * np.linalg.solve(precision, pull)).sum() - occam * observed.shape[1]
+    evidence = sum(_evidence(block, observed, prior) for block in likelihood.blocks)
     return size * weights * np.clip((evidence - 3) / 4, 0, 1)
+
+
+def _evidence(block: Block, observed: Matrix, prior: Prior) -> float:
+    pull, precision = block.pull(observed), block.precision(prior)
+    occam = np.linalg.slogdet(precision)[1] + np.log(prior.scales[prior.owner[block.ranks]]).sum()
+    return float((pull * np.linalg.solve(precision, pull)).sum() - occam * observed.shape[1])
 
 
 @dataclass(frozen=True)

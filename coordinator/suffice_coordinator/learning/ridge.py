@@ -13,6 +13,7 @@ import numpy as np
 
 from suffice_common.arrays import Integers, Matrix, Vector
 from suffice_common.encoding import Encoding, spans
+from suffice_coordinator.learning.panels import diagonal_blocks
 
 FIRST_SCALE = 0.5  # a column's prior variance, in squared logits, before the data have spoken
 SCALES = (1e-4, 25.0)
@@ -27,6 +28,8 @@ class Prior:
     """(width, rank)."""
     owner: Integers
     """(rank,): the column of each z."""
+    slot_owner: Integers
+    """(width,): the column of each slot."""
     scales: Vector
     learns: bool
     """Whether the scales are estimated, by maximum marginal likelihood."""
@@ -34,7 +37,15 @@ class Prior:
 
     @property
     def precision(self) -> Matrix:
-        return np.diag(1 / self.scales[self.owner])
+        return self.precision_of(slice(None))
+
+    def precision_of(self, ranks: slice) -> Matrix:
+        return np.diag(1 / self.scales[self.owner[ranks]])
+
+    def ranks_of(self, slots: slice) -> slice:
+        """The z of a run of whole columns."""
+        columns = self.slot_owner[slots]
+        return slice(*np.searchsorted(self.owner, [columns[0], columns[-1] + 1]))
 
 
 def make_prior(
@@ -57,7 +68,8 @@ def make_prior(
     for j, span in enumerate(spans(columns)):
         root[span, owner == j] = roots[j]
     scales = np.full(len(columns), 1 / penalty if penalty else FIRST_SCALE)
-    return Prior(root, owner, scales, learns=not penalty)
+    slot_owner = np.repeat(np.arange(len(roots)), [column.width for column in columns])
+    return Prior(root, owner, slot_owner, scales, learns=not penalty)
 
 
 def _smooth_root(column: Encoding, mean: Vector) -> Matrix:
@@ -77,39 +89,59 @@ def _smooth_root(column: Encoding, mean: Vector) -> Matrix:
 
 
 @dataclass(frozen=True)
-class Likelihood:
-    """The equation above in the prior's coordinates, for the outputs that share one curvature."""
+class Block:
+    """The equation above in the prior's coordinates, for slots that no other slot bears on."""
 
+    slots: slice
+    ranks: slice
     information: Matrix
     """(rank, rank)."""
     gain: Matrix
     """(rank, width): turns what was observed into the right-hand side."""
 
+    def precision(self, prior: Prior) -> Matrix:
+        return self.information + prior.precision_of(self.ranks)
+
+    def pull(self, observed: Matrix) -> Matrix:
+        return self.gain @ observed[self.slots]
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """For the outputs that share one curvature."""
+
+    blocks: list[Block]
+
     @classmethod
     def of(cls, curvature: Matrix, noise: float, prior: Prior) -> "Likelihood":
-        spread = curvature @ prior.root
-        if not noise:
-            return cls(prior.root.T @ spread, prior.root.T)
-        error = curvature + (noise**2 + 1e-12 * curvature.trace()) * np.eye(len(curvature))
-        gain = np.linalg.solve(error, spread).T
-        return cls(gain @ spread, gain)
+        blocks, variance = [], noise**2 + 1e-12 * curvature.trace()
+        for slots in diagonal_blocks(curvature, prior.slot_owner):
+            ranks, own = prior.ranks_of(slots), curvature[slots, slots]
+            root = prior.root[slots, ranks]
+            spread = own @ root
+            gain = np.linalg.solve(own + variance * np.eye(len(own)), spread) if noise else root
+            blocks.append(Block(slots, ranks, gain.T @ spread, gain.T))
+        return cls(blocks)
 
     def solve(self, observed: Matrix, prior: Prior) -> Matrix:
         """Weights less the prior's centre, for each column of `observed`."""
-        z = np.linalg.solve(self.information + prior.precision, self.gain @ observed)
-        return prior.root @ z
+        weights = np.empty(observed.shape)
+        for block in self.blocks:
+            z = np.linalg.solve(block.precision(prior), block.pull(observed))
+            weights[block.slots] = prior.root[block.slots, block.ranks] @ z
+        return weights
 
 
 def learn_scales(problems: Sequence[tuple[Likelihood, Matrix]], prior: Prior, rounds: int) -> Prior:
     """MacKay's update. A column that explains nothing shrinks away, and its noise with it."""
     for _ in range(rounds if prior.learns and len(prior.owner) else 0):
         size, freedom = np.zeros((2, len(prior.scales)))
-        for likelihood, observed in problems:
-            covariance = np.linalg.inv(likelihood.information + prior.precision)
-            z = covariance @ (likelihood.gain @ observed)
-            determined = 1 - covariance.diagonal() / prior.scales[prior.owner]
-            size += np.bincount(prior.owner, (z**2).sum(axis=1), len(size))
-            freedom += np.bincount(prior.owner, determined.clip(0), len(size)) * z.shape[1]
+        for block, observed in ((b, each) for own, each in problems for b in own.blocks):
+            covariance, owner = np.linalg.inv(block.precision(prior)), prior.owner[block.ranks]
+            z = covariance @ block.pull(observed)
+            determined = 1 - covariance.diagonal() / prior.scales[owner]
+            size += np.bincount(owner, (z**2).sum(axis=1), len(size))
+            freedom += np.bincount(owner, determined.clip(0), len(size)) * z.shape[1]
         overall = max(size.sum() / (freedom.sum() + 1e-9), SCALES[0])
         typical = np.exp(np.log((size + overall) / (freedom + 1))[np.unique(prior.owner)].mean())
         scales = np.clip((size + POOLING * typical) / (freedom + POOLING), *SCALES)
