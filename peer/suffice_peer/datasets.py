@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass
 
 from suffice_common.encoding import Declaration
+from suffice_peer.cluster import require_dask
 from suffice_peer.config import PeerConfig
 from suffice_peer.engine import Engine
 from suffice_peer.sources.snapshot import open_snapshot, stored_snapshot
@@ -23,6 +24,8 @@ class Datasets:
     """Each dataset's latest snapshot, including one that another process has just published."""
 
     def __init__(self, config: PeerConfig) -> None:
+        if any(dataset.scheduler for dataset in config.datasets.values()):
+            require_dask()
         self._config = config
         self._lock = threading.Lock()
         self._open: dict[str, Published] = {}
@@ -40,6 +43,6 @@ class Datasets:
             if found is None:
                 return None
             if name not in self._open or self._open[name].id != found.id:
-                engine = Engine(found)
+                engine = Engine(found, self._config.datasets[name].scheduler)
                 self._open[name] = Published(found.id, found.columns, found.rows_per_person, engine)
             return self._open[name]

@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from suffice.memory import reuse_freed_memory
 from suffice.simulation.remote import Job, send
 from suffice.threads import limit_blas
 from suffice_common.errors import PeerUnavailable, SufficeError
@@ -45,7 +46,8 @@ def main(folder: Path) -> None:
 
 def _host(job: Job, folder: Path) -> None:
     share = max((os.cpu_count() or 1) // max(len(job.sources), 1), 1)
-    limit_blas(share)
+    limit_blas()  # the engine has threads of its own
+    reuse_freed_memory()
     os.environ.setdefault("POLARS_MAX_THREADS", str(share))
     gc.disable()  # imports make no garbage, and collecting would only slow them
     from suffice.simulation import owners

@@ -18,6 +18,8 @@ Hashes = NDArray[np.uint64]
 
 def plain(level: str) -> str:
     """Letters and digits alone, so that "AB1 2CD" is "ab12cd", while "0800" is not "800"."""
+    if level.isascii() and level.isdigit():  # the commonest key is already plain
+        return level
     return "".join(filter(str.isalnum, level_key(level)))
 
 

@@ -1,7 +1,10 @@
 """Count a column's common levels, in memory that does not grow with its rare ones."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from zlib import crc32
 
 import numpy as np
 
@@ -9,45 +12,73 @@ from suffice_common.arrays import Integers
 from suffice_common.cells import fold
 from suffice_common.privacy import SMALLEST_GROUP
 from suffice_common.schema import MAX_TEXT
-from suffice_peer.engine.selection import Selection
+from suffice_peer.engine.crews import Crew
+from suffice_peer.engine.selection import Scope, Selection
 
-SIEVE = 1 << 23  # counters: tens of millions of identifiers stay under SMALLEST_GROUP in each
+ROWS_PER_COUNTER = 2  # then 1 counter in 20,000 gets SMALLEST_GROUP identifiers by chance
+MOST_COUNTERS = 1 << 23  # 32 MB, which serves tens of millions of identifiers
 
 
 def common_levels(
-    selections: Callable[[], Iterable[Selection]], name: str, *, texts_only: bool, exact: bool
+    crew: Crew, scope: Scope, rows: int, name: str, *, texts_only: bool, exact: bool
 ) -> dict[str, int]:
     """The true counts of the levels that at least SMALLEST_GROUP rows have.
 
     Under noise each spelling counts alone, since choosing one would let a row rename a level. In
     exact mode the spellings of a level count together, under the commonest.
     """
-    identity = fold if exact else str
+    sieve = _Sieve(name, texts_only, exact, min(rows // ROWS_PER_COUNTER + 1, MOST_COUNTERS))
+    # A counter is never below the count of a level that falls in it, so the sieve loses none.
+    full = np.flatnonzero(np.asarray(sum(crew(sieve.fill, scope))) >= SMALLEST_GROUP)
+    spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for tally in crew(partial(sieve.count, full), scope):
+        for level, count in tally.items():
+            spellings[sieve.identity(level)][level] += count
+    return {
+        max(sorted(spelt), key=spelt.__getitem__): spelt.total()
+        for _, spelt in sorted(spellings.items())
+        if spelt.total() >= SMALLEST_GROUP
+    }
 
-    def tallies() -> Iterator[tuple[list[str], Integers, Integers]]:
-        for selection in selections():
-            cells = selection.chunk.cells(name)
-            if not texts_only:
+
+@dataclass(frozen=True)
+class _Sieve:
+    name: str
+    texts_only: bool
+    exact: bool
+    counters: int
+
+    def identity(self, level: str) -> str:
+        return fold(level) if self.exact else level
+
+    def fill(self, selections: Iterable[Selection]) -> Integers:
+        sieve = np.zeros(self.counters, dtype=np.uint32)
+        for _, counts, counters in self._tallies(selections):
+            np.add.at(sieve, counters, counts.astype(np.uint32))
+        return sieve
+
+    def count(self, full: Integers, selections: Iterable[Selection]) -> Counter[str]:
+        """The levels that fall in the `full` counters."""
+        found: Counter[str] = Counter()
+        for levels, counts, counters in self._tallies(selections if len(full) else ()):
+            for place in np.flatnonzero(np.isin(counters, full) & (counts > 0)):
+                if len(levels[place]) <= MAX_TEXT:
+                    found[levels[place]] += int(counts[place])
+        return found
+
+    def _tallies(
+        self, selections: Iterable[Selection]
+    ) -> Iterator[tuple[list[str], Integers, Integers]]:
+        for selection in selections:
+            cells = selection.chunk.cells(self.name)
+            if not self.texts_only:
                 index, levels = cells.levels()
             elif cells.codes is not None:
                 index, levels = cells.codes + 1, ["", *cells.texts]
             else:
                 continue
             counts = np.bincount(index[selection.index], minlength=len(levels))
-            counts[0] *= not texts_only
-            yield levels, counts, np.array([hash(identity(level)) for level in levels]) % SIEVE
-
-    # A counter is never below the count of a level that falls in it, so the sieve loses none.
-    sieve = np.zeros(SIEVE, dtype=np.uint32)
-    for _, counts, counters in tallies():
-        np.add.at(sieve, counters, counts.astype(np.uint32))
-    spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for levels, counts, counters in tallies():
-        for place in np.flatnonzero((sieve[counters] >= SMALLEST_GROUP) & (counts > 0)):
-            if len(level := levels[place]) <= MAX_TEXT:
-                spellings[identity(level)][level] += int(counts[place])
-    return {
-        max(sorted(spelt), key=spelt.__getitem__): spelt.total()
-        for _, spelt in sorted(spellings.items())
-        if spelt.total() >= SMALLEST_GROUP
-    }
+            counts[0] *= not self.texts_only
+            # Python's own hash differs from one process to the next.
+            hashes = [crc32(self.identity(level).encode()) for level in levels]
+            yield levels, counts, np.array(hashes) % self.counters

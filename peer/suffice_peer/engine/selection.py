@@ -1,12 +1,13 @@
 """The rows of one chunk that a query covers, encoded."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from random import randrange
 from threading import Lock
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from suffice_common.arrays import Integers, Mask
 from suffice_common.encoding import Encoding
@@ -23,22 +24,23 @@ class PositionCache:
     """Encoded columns of recent queries. A study reads the same ones round after round."""
 
     def __init__(self) -> None:
-        self._held: OrderedDict[Hashable, Integers] = OrderedDict()
+        self._held: dict[Hashable, NDArray[Any]] = {}
+        self._keys: list[Hashable] = []
         self._bytes = 0
         self._lock = Lock()
 
-    def get(self, key: Hashable, make: Callable[[], Integers]) -> Integers:
+    def get(self, key: Hashable, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        if (held := self._held.get(key)) is not None:
+            return held
+        made = make()
         with self._lock:
-            if key in self._held:
-                self._held.move_to_end(key)
-                return self._held[key]
-        positions = make()
-        with self._lock:
-            if self._held.setdefault(key, positions) is positions:
-                self._bytes += positions.nbytes
+            if self._held.setdefault(key, made) is made:
+                self._keys.append(key)
+                self._bytes += made.nbytes
             while self._bytes > CACHE_BYTES:
-                self._bytes -= self._held.popitem(last=False)[1].nbytes
-        return positions
+                # Not the least recently used: in a table that does not fit, that one is due next.
+                self._bytes -= self._held.pop(self._keys.pop(randrange(len(self._keys)))).nbytes
+        return made
 
 
 @dataclass(frozen=True)
@@ -52,57 +54,80 @@ class Scope:
     dropped: tuple[int, ...] = ()
     """Exact mode: the labels that too few rows have."""
     moves: Mapping[Encoding, Integers] = field(default_factory=dict)
-    """Exact mode: for each position of a column, the one to count it as."""
+    """Exact mode: for each position of a column with rare slots, the one to count it as."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A chunk, with whatever has been worked out from it before."""
+
+    key: Hashable
+    """Tells it from every other chunk in the cache."""
+    chunk: Chunk
+    cache: PositionCache
+
+    def remembered(self, what: Hashable, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        return self.cache.get((self.key, what), make)
+
+    def positions(self, column: Encoding) -> Integers:
+        return self.remembered(column, lambda: column.positions(self.chunk.cells(column.name)))
+
+    def select(self, scope: Scope) -> "Selection":
+        labels = self._labels(scope.label)
+        keep: Mask = labels < (len(scope.label.levels) if scope.label else 1)
+        if scope.dropped:
+            keep &= ~np.isin(labels, scope.dropped)
+        if scope.rows != "all":
+            keep &= self._held_out(scope.holdout, scope.seed) == (scope.rows == "held_out")
+        index = slice(None) if keep.all() else np.flatnonzero(keep)
+        return Selection(self, index, labels[index].astype(np.intp), scope.moves)
+
+    def _labels(self, label: Grouping | None) -> Integers:
+        if isinstance(label, Bags):
+            return self.remembered(label, lambda: bag_numbers(label, self.chunk))
+        return self.positions(label) if label else np.zeros(self.chunk.rows, dtype=np.uint16)
+
+    def _held_out(self, share: float, seed: int) -> Mask:
+        limit = np.uint64(share * 2.0**64)
+        return self.remembered(
+            (share, seed), lambda: mixed(self.chunk.fingerprints(), seed) < limit
+        )
 
 
 @dataclass(frozen=True)
 class Selection:
-    number: int
-    chunk: Chunk
-    scope: Scope
-    cache: PositionCache
+    encoded: Encoded
+    index: Integers | slice
+    """The chosen rows of the chunk."""
+    labels: Integers
+    moves: Mapping[Encoding, Integers]
 
-    def _encoded(self, column: Encoding) -> Integers:
-        key = self.number, column
-        return self.cache.get(key, lambda: column.positions(self.chunk.cells(column.name)))
-
-    @cached_property
-    def _all_labels(self) -> Integers:
-        label = self.scope.label
-        if isinstance(label, Bags):
-            return self.cache.get((self.number, label), lambda: bag_numbers(label, self.chunk))
-        return self._encoded(label) if label else np.zeros(self.chunk.rows, dtype=np.uint16)
-
-    @cached_property
-    def index(self) -> Integers | slice:
-        """The chosen rows of the chunk."""
-        scope = self.scope
-        keep: Mask = self._all_labels < (len(scope.label.levels) if scope.label else 1)
-        if scope.dropped:
-            keep &= ~np.isin(self._all_labels, scope.dropped)
-        if scope.rows != "all":
-            held_out = mixed(self.chunk.fingerprints(), scope.seed) < np.uint64(
-                scope.holdout * 2.0**64
-            )
-            keep &= held_out == (scope.rows == "held_out")
-        return slice(None) if keep.all() else np.flatnonzero(keep)
-
-    @cached_property
-    def labels(self) -> Integers:
-        return self._all_labels[self.index].astype(np.intp)
+    @property
+    def chunk(self) -> Chunk:
+        return self.encoded.chunk
 
     @property
     def rows(self) -> int:
         return len(self.labels)
 
+    def pieces(self, rows: int) -> Iterator["Selection"]:
+        """The same rows, at most so many at a time."""
+        if self.rows <= rows:
+            yield self
+            return
+        index = np.arange(self.chunk.rows)[self.index]
+        for start in range(0, self.rows, rows):
+            some = slice(start, start + rows)
+            yield replace(self, index=index[some], labels=self.labels[some])
+
     def positions(self, column: Encoding) -> Integers:
-        positions = self._encoded(column)[self.index].astype(np.intp)
-        moves = self.scope.moves.get(column)
+        positions = self.encoded.positions(column)[self.index].astype(np.intp)
+        moves = self.moves.get(column)
         return positions if moves is None else moves[positions]
 
     def buckets(self, hashing: Hashing) -> Integers:
         """Each row's bucket. A blank key gets the number after the last."""
         key = hashing.key
-        hashes = self.cache.get((self.number, key), lambda: key_hashes(self.chunk, key))[self.index]
+        hashes = self.encoded.remembered(key, lambda: key_hashes(self.chunk, key))[self.index]
         bucket = mixed(hashes, hashing.salt) % np.uint64(hashing.buckets)
         return np.where(hashes == 0, hashing.buckets, bucket.astype(np.intp))

@@ -1,16 +1,19 @@
 """One chunk's share of each query. Every function returns integers that add across chunks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from suffice_common.arrays import Integers, Matrix, softmax
 from suffice_common.encoding import GRAIN, Encoding, gram_cells, spans, total_width
 from suffice_common.queries import Blocks, Buckets, Moments, Profile, Scores, Step
 from suffice_peer.engine.selection import Selection
-from suffice_peer.engine.weights import logits, row_weights
+from suffice_peer.engine.weights import importances, logits, row_weights
 
 WEIGHT_GRAIN = 1 << 16  # steps in a step query's clip
+MANY_LEVELS = 12  # from here on, grouping by a column costs less than multiplying by its slots
 SLAB = (1 << 24) // GRAIN**2  # rows whose products float32 still adds exactly
 
 
@@ -34,6 +37,22 @@ def moments(query: Moments, selection: Selection) -> Integers:
 
 
 def _gram(columns: Sequence[Encoding], selection: Selection) -> Matrix:
+    """A column of many levels groups the others' sums. Only the rest are multiplied out."""
+    where = spans(columns)
+    grouping = [j for j, c in enumerate(columns) if not c.knots and c.width >= MANY_LEVELS]
+    rest = [j for j in range(len(columns)) if j not in grouping]
+    gram = np.zeros((total_width(columns),) * 2)
+    slots = [slot for j in rest for slot in range(where[j].start, where[j].stop)]
+    gram[np.ix_(slots, slots)] = _products([columns[j] for j in rest], selection)
+    for place, j in enumerate(grouping):
+        level = selection.positions(columns[j])
+        for k in (*grouping[:place], *rest):
+            sums = GRAIN * _by_group(columns[k], level, columns[j].width, selection)
+            gram[where[j], where[k]], gram[where[k], where[j]] = sums, sums.T
+    return gram
+
+
+def _products(columns: Sequence[Encoding], selection: Selection) -> Matrix:
     width = total_width(columns)
     stride = width + 1  # the last slot spills nothing, into a spare cell
     cell = np.empty((len(columns), selection.rows), dtype=np.int32)
@@ -64,19 +83,39 @@ def blocks(query: Blocks, selection: Selection) -> Integers:
     group = signature * query.label_count + selection.labels
     groups = query.shape[0] * query.label_count
     parts: list[Matrix] = [GRAIN * 1.0 * np.bincount(group, minlength=groups)[:, None]]
-    for column in query.columns:
-        (slot, spill), positions = column.grid(), selection.positions(column)
-        cell, cells = group * column.width + slot[positions], groups * column.width
-        sums = GRAIN * 1.0 * np.bincount(cell, minlength=cells)
-        if column.knots:
-            spilt = np.bincount(cell, spill[positions], minlength=cells)
-            sums -= np.diff(spilt, prepend=0)
-        parts.append(sums.reshape(groups, column.width))
+    parts += [_by_group(column, group, groups, selection) for column in query.columns]
     return np.hstack(parts).astype(np.int64).reshape(query.shape)
+
+
+def _by_group(column: Encoding, group: Integers, groups: int, selection: Selection) -> Matrix:
+    """(groups, width): the sum of each group's encoded rows."""
+    (slot, spill), positions = column.grid(), selection.positions(column)
+    if groups * len(slot) <= selection.rows:  # then it is quicker to count positions first
+        positions += group * len(slot)
+        counts = np.bincount(positions, minlength=groups * len(slot))
+        return _to_slots(column, counts.reshape(groups, -1))
+    cell, cells = group * column.width + slot.take(positions), groups * column.width
+    sums = GRAIN * 1.0 * np.bincount(cell, minlength=cells)
+    if column.knots:
+        sums -= np.diff(np.bincount(cell, spill.take(positions), minlength=cells), prepend=0)
+    return sums.reshape(groups, column.width)
+
+
+def _to_slots(column: Encoding, mass: NDArray[Any]) -> NDArray[Any]:
+    """From (n, positions) sums to (n, width) sums, in GRAINths."""
+    if not column.knots:
+        return GRAIN * mass
+    slot, spill = column.grid()
+    starts = np.searchsorted(slot, np.arange(column.width))
+    spilt = np.add.reduceat(mass * spill, starts, axis=1)
+    sums = GRAIN * np.add.reduceat(mass, starts, axis=1) - spilt
+    sums[:, 1:] += spilt[:, :-1]
+    return sums
 
 
 def clipped(weights: Matrix, clip: float) -> Matrix:
     """Whole numbers in rows no longer than WEIGHT_GRAIN, where `clip` maps to that length."""
+    weights = np.asfortranarray(weights)  # NumPy is slow along an axis of two or three
     length = np.sqrt(np.einsum("ij,ij->i", weights, weights))
     # Rounding toward zero only shortens a row; the margin covers rounding in `length`.
     return np.trunc(weights * (WEIGHT_GRAIN * (1 - 1e-9) / np.maximum(length, clip))[:, None])
@@ -85,18 +124,21 @@ def clipped(weights: Matrix, clip: float) -> Matrix:
 def step(query: Step, selection: Selection) -> Integers:
     positions = [selection.positions(column) for column in query.columns]
     weights = row_weights(query.weighting, query.columns, positions, selection)
-    outputs = np.ascontiguousarray(clipped(weights, query.clip).T)
-    sums = np.empty(query.shape)
-    sums[:, 0] = GRAIN * outputs.sum(axis=1)
+    outputs = clipped(weights, query.clip)
+    # Two outputs make one complex number, so that one pass over the rows adds up both.
+    pairs = np.zeros(((outputs.shape[1] + 1) // 2, selection.rows), dtype=np.complex128)
+    pairs.real, pairs.imag[: outputs.shape[1] // 2] = outputs.T[::2], outputs.T[1::2]
+    sums = np.empty((len(pairs), query.shape[1]), dtype=np.complex128)
+    sums[:, 0] = GRAIN * pairs.sum(axis=1)
     for column, span, position in zip(
         query.columns, spans(query.columns, 1), positions, strict=True
     ):
-        slot, spill = column.grid()
-        starts = np.searchsorted(slot, np.arange(column.width))
-        mass = np.array([np.bincount(position, output, len(slot)) for output in outputs])
-        spilt = np.add.reduceat(mass * spill, starts, axis=1)
-        sums[:, span] = GRAIN * np.add.reduceat(mass, starts, axis=1) - np.diff(spilt, prepend=0)
-    return sums.astype(np.int64)
+        mass = np.zeros((len(pairs), len(column.grid()[0])), dtype=np.complex128)
+        for cells, pair in zip(mass, pairs, strict=True):
+            np.add.at(cells, position, pair)
+        sums[:, span] = _to_slots(column, mass)
+    apart = np.stack([sums.real, sums.imag], axis=1).reshape(-1, query.shape[1])
+    return apart[: query.shape[0]].astype(np.int64)
 
 
 def buckets(query: Buckets, selection: Selection) -> Integers:
@@ -113,17 +155,21 @@ def scores(query: Scores, selection: Selection) -> Integers:
     positions = [selection.positions(column) for column in query.columns]
     _, groups, bins = query.shape
     labels, edges = selection.labels, np.array(query.edges)
-    counts = []
+    counts, mass = [], np.ones(selection.rows)
+    if query.importance:
+        mass = importances(query.importance, query.columns, positions, selection.rows)
+        mass = clipped(mass[:, None], query.importance.most)[:, 0]
     for model in query.models:
         scored = logits(model, query.columns, positions, selection.rows)
         if query.outputs == 1:
             cell = labels * bins + np.searchsorted(edges, scored[:, 0], side="right")
-            counts.append(np.bincount(cell, minlength=groups * bins))
+            counts.append(np.bincount(cell, mass, groups * bins))
             continue
         binned = np.searchsorted(softmax(edges[:, None])[:, 0], softmax(scored), side="right")
         own = binned[np.arange(selection.rows), labels]
         right = scored.argmax(axis=1) == labels
-        count = (query.outputs - 1) * np.bincount((1 + right) * bins + own, minlength=3 * bins)
-        count[:bins] = np.bincount(binned.ravel(), minlength=bins) - np.bincount(own, None, bins)
+        count = (query.outputs - 1) * np.bincount((1 + right) * bins + own, mass, 3 * bins)
+        count[:bins] = np.bincount(binned.ravel(), mass.repeat(query.outputs), bins)
+        count[:bins] -= np.bincount(own, mass, bins)
         counts.append(count)
     return np.array(counts, dtype=np.int64).reshape(query.shape)

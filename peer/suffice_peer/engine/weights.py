@@ -4,19 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from suffice_common.arrays import Integers, Matrix, softmax
+from suffice_common.arrays import Integers, Matrix, Vector, softmax
 from suffice_common.encoding import GRAIN, Encoding, spans
 from suffice_common.losses import LOSSES
 from suffice_common.residuals import information, posterior
 from suffice_common.weightings import (
     Assignment,
+    Balance,
     Candidates,
+    Gain,
+    Importance,
     Linear,
+    Logistic,
     Posterior,
     Relay,
     Residual,
     Reweighted,
     Slope,
+    Surprise,
     Tally,
     Weighting,
 )
@@ -32,9 +37,17 @@ def logits(
     total = np.tile(weights[0], (rows, 1))
     for column, span, position in zip(columns, spans(columns, 1), positions, strict=True):
         (slot, spill), own = column.grid(), weights[span]
-        rise = np.diff(own, axis=0, append=own[-1:])
-        total += (own[slot] + rise[slot] * (spill / GRAIN)[:, None]).take(position, axis=0)
+        low, high = (own.take(each, axis=0, mode="clip") for each in (slot, slot + 1))
+        total += (low + (high - low) * (spill / GRAIN)[:, None]).take(position, axis=0)
     return total
+
+
+def importances(
+    importance: Importance, columns: Sequence[Encoding], positions: Sequence[Integers], rows: int
+) -> Vector:
+    """(rows,), from 0 to `importance.most`."""
+    ratios = logits(importance.ratio, columns, positions, rows)[:, 0]
+    return ratios.clip(0, importance.cap) ** importance.power
 
 
 def row_weights(
@@ -44,6 +57,42 @@ def row_weights(
     selection: Selection,
 ) -> Matrix:
     """(rows, outputs), finite and not yet clipped."""
+    rows, labels = selection.rows, selection.labels
+    match weighting:
+        case Balance(importance=importance):
+            counts = importances(importance, columns, positions, rows)[:, None]
+            own = labels[:, None] == np.arange(weighting.labels)
+            return np.hstack([counts * own, counts**2 / (2 * importance.most)])
+        case Surprise():
+            return _bits(logits(weighting.model, columns, positions, rows), labels)[:, None]
+        case Gain():
+            ours, theirs = (
+                _bits(logits(model, columns, positions, rows), labels)
+                for model in (weighting.model, weighting.rival)
+            )
+            gain = importances(weighting.importance, columns, positions, rows) * (theirs - ours)
+            return np.column_stack([gain, gain**2])
+    weights = _plain_weights(weighting, columns, positions, selection)
+    if isinstance(weighting, Residual) and weighting.importance:
+        return weights * importances(weighting.importance, columns, positions, rows)[:, None]
+    return weights
+
+
+def _bits(scores: Matrix, labels: Integers) -> Vector:
+    """Each row's logistic loss."""
+    if scores.shape[1] == 1:
+        scores = np.pad(scores, ((0, 0), (1, 0)))
+    own = scores[np.arange(len(labels)), labels]
+    bits: Vector = (np.logaddexp.reduce(scores, axis=1) - own) / np.log(2)
+    return bits
+
+
+def _plain_weights(
+    weighting: Logistic | Relay | Tally | Slope | Assignment,
+    columns: Sequence[Encoding],
+    positions: Sequence[Integers],
+    selection: Selection,
+) -> Matrix:
     if isinstance(weighting, Relay):
         values = np.pad(np.array(weighting.values).T, ((0, 1), (0, 0)))
         return values.take(selection.buckets(weighting.hashing), axis=0)

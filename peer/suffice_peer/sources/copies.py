@@ -12,11 +12,12 @@ import numpy as np
 from suffice_peer.sources.chunk_file import StoredChunk
 
 _ROWS_AT_ONCE = 1 << 22  # 32 MB of fingerprints
+_MOST_SHARDS = 16  # each is a pass over all of them; past this, memory grows by 2 bytes a row
 
 
 def number_copies(chunks: Sequence[StoredChunk]) -> None:
     """The k-th copy gets its fingerprint XOR k."""
-    shards = 1 + sum(chunk.rows for chunk in chunks) // _ROWS_AT_ONCE
+    shards = min(1 + sum(chunk.rows for chunk in chunks) // _ROWS_AT_ONCE, _MOST_SHARDS)
     for shard in range(shards):
         parts = (chunk.fingerprints() for chunk in chunks)
         known = np.concatenate([part[(part >> 48) % shards == shard] for part in parts])
@@ -25,7 +26,8 @@ def number_copies(chunks: Sequence[StoredChunk]) -> None:
         seen = np.zeros(len(repeated), dtype=np.int64)
         for chunk in chunks if len(repeated) else ():
             hashes = chunk.fingerprints()
-            order = np.argsort(hashes)
+            own = np.flatnonzero((hashes >> 48) % shards == shard)
+            order = own[np.argsort(hashes[own])]
             ordered = hashes[order]
             group = np.minimum(np.searchsorted(repeated, ordered), len(repeated) - 1)
             copy = repeated[group] == ordered

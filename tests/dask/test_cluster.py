@@ -1,0 +1,148 @@
+"""A real cluster of worker processes on loopback gives what the peer alone gives, bit for bit."""
+
+import os
+import signal
+import socket
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import LocalCluster
+
+from suffice_common.encoding import Encoding
+from suffice_common.errors import PeerUnavailable, UnreadableTable
+from suffice_common.queries import Blocks, Buckets, Histogram, Moments, Profile, Scores, Step
+from suffice_common.weightings import Hashing, Linear, Residual
+from suffice_peer import cluster
+from suffice_peer.engine import Engine, crews, sums
+from suffice_peer.engine.selection import Scope
+from suffice_peer.sources.config import SourceConfig
+from suffice_peer.sources.snapshot import publish
+from tests.federation import STUDY, Federation, small_tables
+
+PEOPLE, FILES, KEPT = 500, 4, 2
+LABEL = Encoding(name="y", levels=("0", "1"))
+COLUMNS = (
+    Encoding(name="x", knots=(-1, 0, 2), levels=("",)),
+    Encoding(name="town", levels=tuple(f"t{k}" for k in range(14))),
+)
+MODEL = Linear(weights=[np.linspace(-1, 1, 21).tolist()])
+BLOCKS = Blocks(rho=1, label=LABEL, columns=COLUMNS)
+QUERIES = [
+    Profile(
+        rho=1,
+        histograms=[Histogram(name="x", numbers=(0, 1)), Histogram(name="town")],
+        name_texts=True,
+        levels=["y"],
+    ),
+    BLOCKS,
+    Moments(rho=1, rows="training", label=LABEL, panels=[COLUMNS]),
+    Step(
+        rho=1,
+        label=LABEL,
+        columns=COLUMNS,
+        weighting=Residual(model=MODEL, targets=[[0], [1]], curvature=1),
+        clip=0.7,
+    ),
+    Buckets(rho=1, hashing=Hashing(key=["town", "y"], buckets=16, salt=1)),
+    Scores(rho=1, rows="held_out", label=LABEL, columns=COLUMNS, models=[MODEL], edges=[-1, 0]),
+]
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        scheduler_port=0,
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        memory_limit=0,
+    ) as running:
+        yield running.scheduler_address
+
+
+def partitioned(folder, kind="parquet"):
+    """Synthetic. Every person has a row in every file."""
+    rng = np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(FILES):
+        columns = {
+            "person": rng.permutation(PEOPLE),
+            "x": np.where(rng.random(PEOPLE) < 0.1, np.nan, rng.normal(size=PEOPLE).round(3)),
+            "town": [f"t{k}" for k in rng.geometric(0.25, PEOPLE)],
+            "y": rng.integers(2, size=PEOPLE),
+        }
+        getattr(pl.DataFrame(columns), f"write_{kind}")(folder / f"{number}.{kind}")
+    return folder
+
+
+def snapshot_of(path, state, scheduler=None):
+    config = SourceConfig(path=path, person="person", rows_per_person=KEPT, scheduler=scheduler)
+    return publish(config, state)
+
+
+@pytest.mark.parametrize(("kind", "exact"), [("parquet", False), ("csv", True)])
+def test_every_query_equals_the_local_engines(tmp_path, scheduler, kind, exact):
+    path = partitioned(tmp_path / "table", kind)
+    local = Engine(snapshot_of(path, tmp_path / "local"))
+    remote = Engine(snapshot_of(path, tmp_path / "remote", scheduler), scheduler)
+    for query in QUERIES:
+        ours, theirs = (e.compute(query, holdout=0.3, exact=exact) for e in (local, remote))
+        assert ours.values.any()
+        np.testing.assert_array_equal(theirs.values, ours.values, strict=True)
+        assert theirs.levels == ours.levels
+
+
+def test_the_cap_on_a_persons_rows_holds_across_files(tmp_path, scheduler):
+    snapshot = snapshot_of(partitioned(tmp_path / "table"), tmp_path / "state", scheduler)
+    assert len(snapshot.chunks) == FILES
+    people = np.concatenate([chunk.fingerprints() for chunk in snapshot.chunks])
+    assert np.unique(people, return_counts=True)[1].tolist() == [KEPT] * PEOPLE
+    assert set(snapshot.chunks[0].path.parent.iterdir()) == {c.path for c in snapshot.chunks}
+
+
+def test_a_killed_worker_changes_nothing(tmp_path, scheduler):
+    snapshot = snapshot_of(partitioned(tmp_path / "table"), tmp_path / "state", scheduler)
+    survived = tmp_path / "killed"
+
+    def work(selections):
+        total = sum(map(partial(sums.blocks, BLOCKS), selections))
+        try:
+            survived.mkdir()
+        except FileExistsError:
+            return total
+        return os.kill(os.getpid(), signal.SIGKILL)
+
+    with crews.workers(snapshot, scheduler) as crew:
+        total = sum(crew(work, Scope("all", 0, 0, LABEL)))
+    assert survived.exists()
+    expected = Engine(snapshot).compute(BLOCKS, holdout=0, exact=False)
+    np.testing.assert_array_equal(total, expected.values)
+
+
+def test_files_that_order_dates_differently_are_refused(tmp_path, scheduler):
+    (folder := tmp_path / "table").mkdir()
+    (folder / "a.csv").write_text("day,y\n" + "25/03/2020,1\n" * 9 + "03/04/2020,0\n")
+    (folder / "b.csv").write_text("day,y\n" + "03/25/2020,1\n" * 9 + "03/04/2020,0\n")
+    with pytest.raises(UnreadableTable, match="date_order"):
+        publish(SourceConfig(path=folder, scheduler=scheduler), tmp_path / "state")
+
+
+def test_a_study_under_noise_runs_on_the_cluster(tmp_path, scheduler):
+    with Federation(tmp_path, small_tables(), {"bank": {"scheduler": scheduler}}) as running:
+        model = running.train(**STUDY)
+    income = next(term for term in model.terms if term.encoding.name == "income")
+    poor, rich = income.weights[0], income.weights[len(income.encoding.knots) - 1]
+    assert poor[1] - poor[0] > rich[1] - rich[0] + 1
+
+
+def test_a_scheduler_that_is_down_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(PeerUnavailable, match=address):
+            snapshot_of(partitioned(tmp_path / "table"), tmp_path / "state", address)

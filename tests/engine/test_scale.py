@@ -1,0 +1,66 @@
+"""What the engine does to save time and memory changes no sum."""
+
+import numpy as np
+import pytest
+
+from suffice_common.encoding import GRAIN, Encoding, gram_cells
+from suffice_common.queries import Blocks, Moments, Scores, Step
+from suffice_common.weightings import Linear, Residual
+from suffice_peer.engine import Engine, compute, selection
+from suffice_peer.engine.keys import key_hashes
+from tests.memory import MemorySnapshot
+
+ROWS = 6_000
+LABEL = Encoding(name="y", levels=("0", "1", "2"))
+COLUMNS = (
+    Encoding(name="town", levels=tuple(map(str, range(13)))),
+    Encoding(name="x", knots=(0, 1, 2)),
+    Encoding(name="job", levels=tuple(map(str, range(40)))),
+    Encoding(name="sex", levels=("0", "1")),
+)
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    sizes = {"town": 14, "job": 41, "sex": 3, "y": 3}
+    levels = {name: rng.integers(size, size=ROWS) for name, size in sizes.items()}
+    return levels | {"x": rng.integers(2 * GRAIN + 1, size=ROWS) / GRAIN}
+
+
+def sums(table, query, chunk_rows=ROWS):
+    engine = Engine(MemorySnapshot(table, chunk_rows))
+    return engine.compute(query, holdout=0.2, exact=False).values
+
+
+@pytest.mark.parametrize("chunk_rows", [ROWS, 500])
+def test_columns_of_many_levels_give_the_dense_products(table, chunk_rows):
+    hats = np.maximum(1 - np.abs(table["x"][:, None] - [0, 1, 2, np.inf]), 0)
+    parts = [hats if c.knots else np.eye(c.width)[table[c.name]] for c in COLUMNS]
+    rows = GRAIN * np.hstack(parts)
+    gram = sums(table, Moments(rho=1, panels=[COLUMNS]), chunk_rows)
+    np.testing.assert_array_equal(gram, (rows.T @ rows)[gram_cells(COLUMNS)])
+    (blocks,) = sums(table, Blocks(rho=1, label=LABEL, columns=COLUMNS), chunk_rows)
+    np.testing.assert_array_equal(blocks[:, 1:], np.eye(3)[table["y"]].T @ rows)
+
+
+def test_small_pieces_and_a_full_cache_change_nothing(table, monkeypatch):
+    model = Linear(weights=np.random.default_rng(1).normal(size=(3, 63)).tolist())
+    common = {"rho": 1, "rows": "training", "label": LABEL, "columns": COLUMNS}
+    queries = [
+        Step(**common, weighting=Residual(model=model, targets=np.eye(3).tolist()), clip=1),
+        Scores(**common, models=[model], edges=[-1, 0, 1]),
+    ]
+    whole = [sums(table, query) for query in queries]
+    monkeypatch.setattr(compute, "MOST_WEIGHTS", 1_000)
+    monkeypatch.setattr(selection, "CACHE_BYTES", 10_000)
+    for query, expected in zip(queries, whole, strict=True):
+        np.testing.assert_array_equal(sums(table, query, 2_500), expected)
+
+
+def test_a_key_hashes_alike_as_a_number_and_as_text():
+    spellings = [12345, "12-345", "123 45", 123.45, "012345", 0, "(0)", None, "-"]
+    (chunk,) = MemorySnapshot({"key": spellings}).chunks
+    hashes = key_hashes(chunk, ["key"]).tolist()
+    assert [hashes.index(each) for each in hashes] == [0, 0, 0, 0, 4, 5, 5, 7, 7]
+    assert hashes[-1] == 0
