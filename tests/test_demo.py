@@ -8,7 +8,6 @@ import sys
 
 import polars as pl
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from suffice import Model
 from suffice.cli.demo import demo
@@ -45,7 +44,8 @@ def test_the_kept_model_beats_each_peer_alone(kept):
     }
     people, model = pl.read_csv(folder / "applicants.csv"), Model.load(folder / "model.json")
     chances = model.predict_proba(people)[:, list(model.classes).index("yes")]
-    joint = roc_auc_score(people[tables.LABEL] == "yes", chances)
+    yes = (people[tables.LABEL] == "yes").to_numpy()
+    joint = (chances[yes, None] > chances[~yes]).mean()  # the AUC, by its definition
     assert printed["all"] == pytest.approx(joint, abs=1e-3)
     assert joint > max(printed[peer] for peer in tables.OWN) + 0.03
 

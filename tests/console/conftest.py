@@ -4,7 +4,7 @@ from tests.console.visitor import COLUMN, LEVEL, Visitor
 from tests.federation import STUDY, Federation, small_tables
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def running(tmp_path_factory):
     """Two peers. The bank has a column and a level whose names are markup."""
     tables = small_tables(3_000)
@@ -16,7 +16,7 @@ def running(tmp_path_factory):
         yield federation
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def trained(running):
     return running.run(**STUDY)
 
