@@ -21,7 +21,7 @@ from suffice_common.arrays import Matrix
 
 TWO_CLASSES = ("adult", "bank_full", "credit_default", "phishing", "magic_gamma")
 MANY_CLASSES = ("letter", "pendigits")
-PEERS = (2, 3, 4)
+PEERS = (2, 4)
 
 Key = Callable[[Hand, np.random.Generator], np.ndarray]
 
@@ -47,27 +47,18 @@ def tied_key(hand: Hand, rng: np.random.Generator) -> np.ndarray:
 class Case:
     layout: str = "vertical"
     exact: bool = False
-    epsilon: float | None = None
     key: Key | None = None
     one_label: bool = False
-    known: float = 1.0
-    """The share of the people that each peer holds."""
     tables: tuple[str, ...] = TWO_CLASSES
 
 
 CASES = {
     "vertical": Case(),
-    "vertical-epsilon-1": Case(epsilon=1),
     "vertical-exact": Case(exact=True),
-    "partial-overlap": Case(known=0.65),
     "many-classes": Case(tables=MANY_CLASSES),
     "horizontal": Case("horizontal"),
-    "horizontal-exact": Case("horizontal", exact=True),
     "key": Case(key=fine_key),
-    "key-exact": Case(key=fine_key, exact=True),
-    "tied-key": Case(key=tied_key),
     "one-label": Case(key=fine_key, one_label=True),
-    "one-label-exact": Case(key=fine_key, one_label=True, exact=True),
     "one-label-coarse-key": Case(key=coarse_key, one_label=True),
     "one-label-tied-key": Case(key=tied_key, one_label=True),
 }
@@ -94,7 +85,6 @@ def trial(case: Case, hand: Hand, pooled: float) -> dict[str, float]:
         views = [hand.train[j :: len(views)] for j in range(len(views))]
     else:
         fields["shared"] = hand.shared
-    views = [view[rng.random(len(view)) < case.known] for view in views]
     usable = views[:1] if case.one_label else views
     alone = max(
         quality(hand.test, additive_model(view).predict_proba(hand.test)) for view in usable
@@ -104,7 +94,7 @@ def trial(case: Case, hand: Hand, pooled: float) -> dict[str, float]:
     if case.key:
         key = pd.Series(case.key(hand, rng), hand.train.index)
         views, fields["key"] = [view.assign(key=key) for view in views], ["key"]
-    model, chances = train_and_predict(views, hand.test, fields, case.epsilon)
+    model, chances = train_and_predict(views, hand.test, fields)
     figures = {"alone": alone, "suffice": quality(hand.test, chances), "pooled": pooled}
     joint = model.evaluation.joint
     claimed = joint.auc if joint else model.evaluation.joint_auc

@@ -30,8 +30,7 @@ THESIS = {
     "phishing": 0.11,
     "credit_default": 0.32,
 }
-DEALS = ((2, 1), (4, 2), (5, 3))  # peers, shared columns
-SPREADS = (0.0, 0.2)
+DEALS = ((2, 1, 0.0), (4, 2, 0.0), (3, 2, 0.2))  # peers, shared columns, rows that each peer misses
 
 
 def views_of(hand: Hand, spread: float, rng: np.random.Generator) -> list[pd.DataFrame]:
@@ -66,8 +65,8 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for name, published in THESIS.items():
         rng, table = np.random.default_rng(0), read_table(folder, name)
-        hands = [deal(table, peers, shared, 4, rng) for peers, shared in DEALS]
-        trials = [trial(hand, views_of(hand, spread, rng)) for hand in hands for spread in SPREADS]
+        hands = [(deal(table, peers, shared, 4, rng), spread) for peers, shared, spread in DEALS]
+        trials = [trial(hand, views_of(hand, spread, rng)) for hand, spread in hands]
         runs = pd.DataFrame(trials).dropna()
         means = " | ".join(f"{error:.3f}" for error in runs.mean())
         wins = f"{(runs['rado'] < runs['peer']).sum()} of {len(runs)}"

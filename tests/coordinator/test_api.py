@@ -230,11 +230,15 @@ def test_deleting_a_study_removes_its_releases_and_returns_no_budget(running, cl
 
 
 def test_metrics_and_logs_name_routes_and_studies_but_no_value(client, trained, caplog):
+    route = "POST /v1/studies/{study_id}/predict"
+
+    def logged():  # an earlier request's line may come late
+        return [record for record in caplog.records if vars(record).get("route") == route]
+
     with caplog.at_level("INFO"):
         client.post(f"{trained}/predict", json={"rows": [ROW | {"age_band": "private"}]})
-        eventually(lambda: any("study" in vars(record) for record in caplog.records))
-    (line,) = [json.loads(JsonLines().format(r)) for r in caplog.records if "study" in vars(r)]
-    route = "POST /v1/studies/{study_id}/predict"
+        eventually(logged)
+    line = json.loads(JsonLines().format(logged()[-1]))
     assert (line["study"], line["token"], line["route"]) == (trained[12:], "test", route)
     text = client.get("/metrics").text
     samples = [s for family in text_string_to_metric_families(text) for s in family.samples]

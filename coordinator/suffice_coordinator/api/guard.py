@@ -56,7 +56,7 @@ class GuardedRoute(APIRoute):
             request.state.caller = caller = await run_in_threadpool(tokens.authenticate, secret)
             request.app.state.rate.take(caller.name)
             caller.require(self.role)
-            return await handle(_JsonRequest(request, await _read(request)))
+            return await handle(_JsonRequest(request, await read_body(request)))
 
         return guarded
 
@@ -80,7 +80,7 @@ class _JsonRequest(Request):
         return self._document
 
 
-async def _read(request: Request) -> bytes:
+async def read_body(request: Request) -> bytes:
     body = bytearray()
     try:
         async for piece in request.stream():

@@ -21,7 +21,7 @@ from suffice_common.errors import (
 from suffice_common.report.page import style_source
 from suffice_common.study import MAX_COLUMNS
 from suffice_coordinator.access import Role
-from suffice_coordinator.api.guard import _read, service_of
+from suffice_coordinator.api.guard import read_body, service_of
 from suffice_coordinator.console.pages import ROOT, go_to, page
 from suffice_coordinator.console.sessions import form_proof
 
@@ -85,7 +85,7 @@ async def _admit(request: Request, role: Role | None) -> None:
     ):
         raise LimitExceeded("that is too long for a token. Paste the token alone.")
     if request.method == "POST":
-        request.state.form = form = _parse(await _read(request))
+        request.state.form = form = _parse(await read_body(request))
         # Another port or subdomain could plant a cookie, but not this header.
         ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
         proven = hmac.compare_digest(form.get("proof", "").encode(), form_proof(key).encode())
