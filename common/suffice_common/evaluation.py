@@ -1,5 +1,7 @@
 """How good a model is, as its file reports it. AUC and Brier score run from 0 to 1."""
 
+from typing import Literal
+
 from suffice_common.schema import Document, Name, PeerName
 
 
@@ -39,6 +41,22 @@ class Range(Document):
     assumptions: str
 
 
+class Shift(Document):
+    """How the target's people differ from the other peers', and what was done about it."""
+
+    correction: Literal["none", "class_rates", "plain", "flattened", "relative", "one_step"]
+    columns: dict[Name, float]
+    """For each column that differs beyond chance: the share of people who would have to change."""
+    source_rows: float
+    """The labelled rows that the model was trained on."""
+    effective_rows: float
+    """How many unweighted rows they are worth once weighted."""
+    class_rates: dict[Name, float]
+    """Among the target's people, as the correction has them."""
+    weighted_figures: bool = False
+    """Whether held-out rows were weighted to stand for the target's people."""
+
+
 class Evaluation(Document):
     joint: Measured | None = None
     """The model itself, where peers hold whole rows."""
@@ -54,3 +72,5 @@ class Evaluation(Document):
     """Likewise for the key, if the study has one."""
     key_overlap: dict[PeerName, float] = {}
     """The share of each peer's rows whose key another peer seems to hold. Nobody knows which."""
+    shift: Shift | None = None
+    """If the study has a target."""

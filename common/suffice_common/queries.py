@@ -16,7 +16,7 @@ from suffice_common.encoding import Encoding, total_width
 from suffice_common.schema import Document, Level, Name
 from suffice_common.study import MAX_COLUMNS
 from suffice_common.supervision import MAX_BAGS
-from suffice_common.weightings import Columns, Hashing, Linear, Residual, Weighting
+from suffice_common.weightings import Columns, Hashing, Importance, Linear, Residual, Weighting
 
 MAX_VALUES = 20_000_000  # in one release: 160 MB, and minutes of drawing noise
 
@@ -228,6 +228,8 @@ class Scores(LabelledSum):
     columns: Columns
     models: tuple[Linear, ...] = Field(min_length=1, max_length=64)
     edges: Edges
+    importance: Importance | None = None
+    """What a row counts for, in place of 1."""
 
     @property
     def outputs(self) -> int:
@@ -243,6 +245,8 @@ class Scores(LabelledSum):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.importance:
+            self.importance.check(self.columns)
         for model in self.models:
             model.check(self.columns)
             if len(model.weights) != self.outputs or self.outputs not in (1, self.label_count):

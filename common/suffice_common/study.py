@@ -19,6 +19,29 @@ Names = Annotated[tuple[Name, ...], Field(max_length=MAX_COLUMNS)]
 Penalty = Annotated[float, Field(gt=0, le=1e12)]
 
 
+class Correction(Document):
+    """How to carry a model over to the target's people."""
+
+    kind: Literal["auto", "class_rates", "plain", "one_step"] = "auto"
+    """With "auto", the sums decide between class rates, weights and no correction."""
+
+
+class Flattened(Document):
+    """Weigh rows by a power of the density ratio."""
+
+    kind: Literal["flattened"]
+    power: float = Field(default=0.5, gt=0, le=1)
+    """The default lies halfway between no weights and the plain ratio."""
+
+
+class Relative(Document):
+    """Weigh rows by the target's density over that of a mixture of target and sources."""
+
+    kind: Literal["relative"]
+    alpha: float = Field(default=0.25, ge=0, lt=1)
+    """The target's share of the mixture. No weight exceeds 1 / alpha: 4 by default."""
+
+
 class Study(Document):
     """Which peers train which model together."""
 
@@ -34,6 +57,9 @@ class Study(Document):
     """A weak identifier that all peers hold, such as birth date and postcode. Never a feature."""
     method: Literal["auto", "rado"] = "auto"
     supervision: Supervision = Clean()
+    target: PeerName | None = None
+    """The peer of a horizontal study whose people the model is for. Its labels are never read."""
+    shift: Annotated[Correction | Flattened | Relative, Field(discriminator="kind")] = Correction()
     features: Names | None = None
     """The columns to learn from. By default, all that are on offer."""
     classes: tuple[Name, ...] | None = Field(default=None, min_length=2, max_length=MAX_CLASSES)
@@ -63,11 +89,21 @@ class Study(Document):
         _once("label, shared and key", map(fold, (self.label, *self.shared, *self.key)))
         _once("label, key and features", map(fold, (self.label, *self.key, *(self.features or ()))))
         self._check_supervision()
+        self._check_target()
         if self.exact and self.epsilon is not None:
             raise ValueError('an exact study adds no noise. Remove "epsilon" or "exact"')
         if strangers := sorted(set(self.datasets) - set(self.peers)):
             raise ValueError(f'"datasets" names "{strangers[0]}", which is not in "peers"')
         return self
+
+    def _check_target(self) -> None:
+        if self.target is None:
+            if self.shift.kind != "auto":
+                raise ValueError('"shift" needs a peer to shift to. Add "target"')
+        elif self.target not in self.peers:
+            raise ValueError(f'"target" names "{self.target}", which is not in "peers"')
+        elif len(self.peers) == 1:
+            raise ValueError('"target" is the only peer. Add one that has the label to "peers"')
 
     def _check_supervision(self) -> None:
         label = [self.label] if self.supervision.needs_label else []

@@ -28,6 +28,23 @@ class Linear(Document):
             raise ValueError("a model needs an intercept and one weight for each slot")
 
 
+class Importance(Document):
+    """How much a row counts: a linear function of it, kept from 0 to `cap`, to a `power`."""
+
+    ratio: Linear
+    cap: float = Field(ge=1, le=100)
+    power: float = Field(default=1, gt=0, le=1)
+
+    @property
+    def most(self) -> float:
+        return float(self.cap**self.power)
+
+    def check(self, columns: Columns) -> None:
+        self.ratio.check(columns)
+        if len(self.ratio.weights) != 1:
+            raise ValueError("a ratio has one output")
+
+
 class Weight(Document):
     @property
     def reads(self) -> tuple[str, ...]:
@@ -46,6 +63,8 @@ class Residual(Weight):
     """With "identity", the logits themselves stand in for the probabilities."""
     curvature: float = Field(default=0, ge=0, le=100)
     """If positive, as many outputs again weigh the row by this multiple of p (1 - p)."""
+    importance: Importance | None = None
+    """Multiplies every output, before the clip."""
 
     @property
     def outputs(self) -> int:
@@ -53,6 +72,8 @@ class Residual(Weight):
 
     def check(self, columns: Columns, labels: int) -> None:
         self.model.check(columns)
+        if self.importance:
+            self.importance.check(columns)
         if [len(target) for target in self.targets] != [len(self.model.weights)] * labels:
             raise ValueError("there must be a target for each label and output")
 
@@ -235,6 +256,60 @@ class Assignment(Weight):
             raise ValueError("there must be an offset for each label and output")
 
 
+class Balance(Weight):
+    """For each label, the importance of its rows; then the square of that over twice the most."""
+
+    kind: Literal["balance"] = "balance"
+    importance: Importance
+    labels: int = Field(ge=1, le=MAX_CLASSES)
+
+    @property
+    def outputs(self) -> int:
+        return self.labels + 1
+
+    def check(self, columns: Columns, labels: int) -> None:
+        self.importance.check(columns)
+        if labels != self.labels:
+            raise ValueError("there must be an output for each label")
+
+
+class Surprise(Weight):
+    """The model's logistic loss on the row, in bits, which is at least its 0-1 loss."""
+
+    kind: Literal["surprise"] = "surprise"
+    model: Linear
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def check(self, columns: Columns, labels: int) -> None:
+        self.model.check(columns)
+        _check_outputs(self.model, labels)
+
+
+class Gain(Weight):
+    """The row's importance times how much less its loss is than under `rival`; then its square."""
+
+    kind: Literal["gain"] = "gain"
+    model: Linear
+    rival: Linear
+    importance: Importance
+
+    @property
+    def outputs(self) -> int:
+        return 2
+
+    def check(self, columns: Columns, labels: int) -> None:
+        self.importance.check(columns)
+        for model in (self.model, self.rival):
+            model.check(columns)
+            _check_outputs(model, labels)
+
+
 Logistic = Residual | Posterior | Reweighted
 """Those that give a logistic gradient and then its curvature."""
-Weighting = Annotated[Logistic | Relay | Tally | Slope | Assignment, Field(discriminator="kind")]
+Weighting = Annotated[
+    Logistic | Relay | Tally | Slope | Assignment | Balance | Surprise | Gain,
+    Field(discriminator="kind"),
+]

@@ -24,15 +24,19 @@ from suffice_common.queries import (
 )
 from suffice_common.weightings import (
     Assignment,
+    Balance,
     Candidates,
     Confidences,
+    Gain,
     Hashing,
+    Importance,
     Linear,
     Posterior,
     Relay,
     Residual,
     Reweighted,
     Slope,
+    Surprise,
     Tally,
     Weighting,
 )
@@ -72,6 +76,11 @@ def linear(own, outputs):
     return st.builds(Linear, weights=matrix(outputs, 1 + total_width(own)))
 
 
+def importance(own):
+    caps, powers = st.sampled_from([1, 4, 100]), st.sampled_from([0.01, 0.5, 1])
+    return st.builds(Importance, ratio=linear(own, 1), cap=caps, power=powers)
+
+
 def residual(own, labels, outputs):
     return st.builds(
         Residual,
@@ -79,6 +88,7 @@ def residual(own, labels, outputs):
         targets=matrix(labels, outputs),
         link=st.sampled_from(["softmax", "identity"]),
         curvature=st.sampled_from([0, 3, 100]),
+        importance=st.none() | importance(own),
     )
 
 
@@ -96,7 +106,11 @@ def weightings(own, labels, outputs):
     )
     chances = st.lists(st.sampled_from([0, 0.3, 1]), min_size=classes, max_size=classes)
     table = st.lists(chances, min_size=labels, max_size=labels)
+    labelled = linear(own, 1 if labels == 2 else labels)
     return {
+        Balance: st.builds(Balance, importance=importance(own), labels=st.just(labels)),
+        Surprise: st.builds(Surprise, model=labelled),
+        Gain: st.builds(Gain, model=labelled, rival=labelled, importance=importance(own)),
         Residual: residual(own, labels, outputs),
         Relay: st.builds(Relay, hashing=hashing, values=matrix(outputs, 3)),
         Posterior: st.builds(Posterior, likelihoods=table | listed, **logistic),
@@ -122,7 +136,11 @@ def modelled(draw, kind, weighting=Residual):
             "clip": clip,
             "hashing": hashing,
         },
-        Scores: {"models": st.lists(linear(own, outputs), min_size=1, max_size=2), "edges": edges},
+        Scores: {
+            "models": st.lists(linear(own, outputs), min_size=1, max_size=2),
+            "edges": edges,
+            "importance": st.none() | importance(own),
+        },
     }[kind]
     return kind(columns=own, label=classes, **draw(st.fixed_dictionaries(common | fields)))
 
@@ -189,6 +207,7 @@ def test_the_bounds_are_reached():
     own = [Encoding(name=key, levels=["x"]) for key in NAMES]
     extra = dict.fromkeys(NAMES, "x") | {"y": "p"}
     far = Residual(model=Linear(weights=np.zeros((1, 7)).tolist()), targets=[[9]])
+    heavy = Importance(ratio=Linear(weights=np.ones((1, 7)).tolist()), cap=3)
     for query in (
         Profile(rho=1, levels=NAMES),
         Moments(rho=1, panels=[own]),
@@ -196,5 +215,6 @@ def test_the_bounds_are_reached():
         Step(rho=1, columns=own, weighting=far, clip=1),
         Buckets(rho=1, columns=own, weighting=far, hashing=Hashing(key=["a"], salt=0, buckets=3)),
         Scores(rho=1, columns=own, models=[far.model] * 2, edges=[0]),
+        Scores(rho=1, columns=own, models=[far.model], edges=[0], importance=heavy),
     ):
         assert distance(query, [extra] * 12, extra) == pytest.approx(sensitivity(query), rel=1e-4)

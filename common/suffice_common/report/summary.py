@@ -34,10 +34,28 @@ def summary(model: ModelFile) -> Summary:
             ("Peers", f"{_some(list(study.peers))} ({study.layout})"),
             ("Columns", _some([term.encoding.name for term in ranked(model)])),
             *_quality(model.evaluation),
+            *target_facts(model),
             ("Privacy", _some(spent)),
             *(("Warning", warning.message) for warning in model.warnings),
         ]
     )
+
+
+def target_facts(model: ModelFile) -> Iterator[tuple[str, str]]:
+    """Whom the model is for, and how it was carried over to them. Nothing without a target."""
+    if (shift := model.evaluation.shift) is None:
+        return
+    rates = _some([f"{name} {rate:.1%}" for name, rate in shift.class_rates.items()])
+    done = {"none": "no correction", "class_rates": f"class rates set to {rates}"}.get(
+        shift.correction,
+        f"{shift.correction.replace('_', '-')} weights, under which {shift.source_rows:,.0f} rows "
+        f"are worth {shift.effective_rows:,.0f}",
+    )
+    whose = "weighted to stand for it" if shift.weighted_figures else "the other peers', unweighted"
+    held_out = f". Held-out rows are {whose}" if model.evaluation.joint else ""
+    yield "Target", f"{model.study.target}: {done}{held_out}"
+    moved = [f"{name} {share:.0%}" for name, share in shift.columns.items()]
+    yield "Shifted", _some(moved) or "no column, beyond chance"
 
 
 def _quality(evaluation: Evaluation) -> Iterator[tuple[str, str]]:

@@ -18,6 +18,8 @@ class Shares:
     scoring: float
     trial: float
     """For finding out what weak labels mean."""
+    weighted: float = 0.0
+    """For steps on rows that are weighted toward a target."""
 
 
 class Budget:

@@ -27,12 +27,13 @@ def descend(
     budget: Budget,
     share: float,
     steps: int,
+    start: Fit | None = None,
 ) -> Method[list[Gradient]]:
     """Spend up to `share` on `steps` gradients. Without noise, go on until they converge."""
     exact = not site.parts[0].rho
     # A learnt prior moves with every step, and weights that close differ by less than chance.
     close_enough = 0.01 * moments.sums.size if prior.learns else 1e-4
-    fit, prior = _start(moments, prior)
+    fit, prior = (start, prior) if start else _start(moments, prior)
     gradients: list[Gradient] = []
     for left in range(EXACT_STEPS if exact else steps, 0, -1):
         asks: list[tuple[str, Query]] = []

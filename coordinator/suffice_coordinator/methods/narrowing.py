@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from suffice_common.cells import fold
 from suffice_common.errors import InvalidStudy, UnknownColumn, UnknownPeer, suggest
-from suffice_common.study import Refit, Study
+from suffice_common.study import Correction, Refit, Study
 from suffice_common.supervision import Noisy, Supervision
 from suffice_coordinator.methods.pairings import check_pairing
 from suffice_coordinator.methods.plan import Plan
@@ -40,8 +40,12 @@ def narrowed(plan: Plan, changes: Refit) -> Plan:
     updates["peers"] = tuple(part.name for part in parts)
     updates["datasets"] = {p: name for p, name in study.datasets.items() if p in updates["peers"]}
     updates["supervision"] = _supervision(study, changes.supervision, updates["peers"])
+    if study.target not in updates["peers"]:
+        updates |= {"target": None, "shift": Correction()}
     changed = study.model_copy(update=updates)
-    check_pairing(changed, [part.name for part in plan.parts if not part.labelled])
+    check_pairing(
+        changed, [p.name for p in plan.parts if not p.labelled and p.name != study.target]
+    )
     return replace(plan, study=changed, parts=parts)
 
 

@@ -23,10 +23,12 @@ class Pairing:
     """Where rows have weights, only the logistic steps apply them beyond the class sums."""
     unlabelled: tuple[str, ...] = ()
     """The layouts in which some peers may lack the label."""
+    target: bool = False
+    """Whether a horizontal study may name one. Weighted sums need each row's true class."""
 
 
 PAIRINGS = {
-    "clean": Pairing("any", rado_and_key=True, unlabelled=("vertical",)),
+    "clean": Pairing("any", rado_and_key=True, unlabelled=("vertical",), target=True),
     "noisy": Pairing("any"),
     "positive_unlabeled": Pairing("2"),
     "positive_negative_unlabeled": Pairing("2"),
@@ -43,13 +45,14 @@ PAIRINGS = {
 def pairings_table() -> str:
     """In Markdown, as the docs have it."""
     lines = [
-        "| Kind | Classes | Losses | `rado`, `key` | Peers without the label |",
-        "|---" * 5 + "|",
+        "| Kind | Classes | Losses | `rado`, `key` | Peers without the label | `target` |",
+        "|---" * 6 + "|",
     ]
     for kind, pairing in PAIRINGS.items():
         losses = "all, and `l1`" if pairing.every_loss else "logistic"
         cells = [f"`{kind}`", pairing.classes, losses, "yes" if pairing.rado_and_key else "no"]
-        lines.append(f"| {' | '.join(cells)} | {', '.join(pairing.unlabelled) or 'no'} |")
+        cells += [", ".join(pairing.unlabelled) or "no", "yes" if pairing.target else "no"]
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
@@ -57,6 +60,9 @@ def check_pairing(study: Study, unlabelled: Sequence[str]) -> None:
     _check_method(study)
     kind, pairing = study.supervision, PAIRINGS[study.supervision.kind]
     named = f'supervision "{kind.kind}"'
+    if study.target:
+        _check_target(study, pairing)
+        unlabelled = [peer for peer in unlabelled if peer != study.target]
     if (study.key or study.method == "rado") and not pairing.rado_and_key:
         field = "key" if study.key else "method"
         raise InvalidStudy(f'{named} works neither with a key nor with rados. Remove "{field}".')
@@ -84,6 +90,19 @@ def _check_method(study: Study) -> None:
         raise InvalidStudy('method "rado" builds its blocks from shared columns. Add "shared".')
     if study.method == "rado" and study.l1:
         raise InvalidStudy('method "rado" has no L1 penalty. Remove "l1".')
+
+
+def _check_target(study: Study, pairing: Pairing) -> None:
+    if study.layout != "horizontal":
+        raise InvalidStudy('only a horizontal study has a target. Change "layout" or "target".')
+    if not pairing.target:
+        raise InvalidStudy(
+            f'supervision "{study.supervision.kind}" does not work with a target. Remove "target".'
+        )
+    if study.method == "rado" or study.l1 or study.loss not in ("auto", "logistic"):
+        raise InvalidStudy(
+            'a study with a target takes logistic steps. Remove "method", "loss" and "l1".'
+        )
 
 
 def _check_proportions(kind: Proportions, unlabelled: Sequence[str]) -> None:

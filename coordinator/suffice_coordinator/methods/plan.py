@@ -117,7 +117,7 @@ def _part(study: Study, name: str, offers: Mapping[str, Offer]) -> Part:
         )
     dataset = datasets[wanted]
     labelled = fold(study.label) in map(fold, dataset.columns) or not study.supervision.needs_label
-    return Part(name, dataset, labelled, _rho(study, name, dataset))
+    return Part(name, dataset, labelled and name != study.target, _rho(study, name, dataset))
 
 
 def _rho(study: Study, name: str, dataset: DatasetOffer) -> float:

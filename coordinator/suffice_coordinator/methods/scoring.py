@@ -17,6 +17,7 @@ from suffice_coordinator.learning.quality import (
     separation_of,
     unique_shares,
 )
+from suffice_coordinator.learning.shift import Weights
 from suffice_coordinator.methods.budget import Budget
 from suffice_coordinator.methods.estimates import Local, Solution
 from suffice_coordinator.methods.plan import Plan
@@ -41,17 +42,27 @@ class Scored:
 
 
 def score_site(
-    plan: Plan, site: Site, local: Local, labels: Labels, budget: Budget, share: float
+    plan: Plan,
+    site: Site,
+    local: Local,
+    labels: Labels,
+    budget: Budget,
+    share: float,
+    weights: Weights | None = None,
 ) -> Method[Scored]:
+    """With `weights`, the held-out rows stand for another population."""
     holdout, classes = plan.study.holdout, len(local.moments.counts)
     # With more than two classes, the histograms do not keep the observed labels apart.
     if not labels.mixings or (classes > 2 and not labels.clean):
         return Scored(local, None, {})
-    thin, gain = local.moments.dispersion, max(m.amplification for m in labels.mixings.values())
+    thin, gain = labels.moments.dispersion, max(m.amplification for m in labels.mixings.values())
+    if weights:
+        thin, gain = weights.dispersion, weights.importance.most
     sigma = site.sigma(share, 1) * gain / thin
-    rarest = (holdout or 1) * local.moments.counts.min()
+    moments = local.moments if weights else labels.moments
+    rarest = (holdout or 1) * moments.counts.min()
     bins = int(np.clip(rarest / (3 * sigma + 1), 10, 60))
-    edges = score_edges(local.fit, local.moments, bins)
+    edges = score_edges(local.fit, moments, bins)
     query = Scores(
         rho=0,
         rows="held_out" if holdout else "training",
@@ -59,6 +70,7 @@ def score_site(
         columns=local.fit.columns,
         models=(local.fit.linear,),
         edges=edges.tolist(),
+        importance=weights.importance if weights else None,
     )
     answers = yield Round("scoring held-out rows", site.asks(query, budget, share))
     releases = dict(zip(site.peers, answers, strict=True))
@@ -69,7 +81,7 @@ def score_site(
             noises = np.array([labels.mixings[p].gain * releases[p].sigma for p in peers])
             return ScoreCounts(edges, unmixed / thin, np.linalg.norm(noises, axis=0) / thin)
         (histograms,), noise = pooled([releases[peer] for peer in peers])
-        others, wrong, right = histograms
+        (others, wrong, right), noise = histograms / thin, noise / thin
         both = np.array([others * (classes - 1), wrong + right])
         return ScoreCounts(
             edges, both, noise * np.array([classes - 1, 2**0.5]), classes, right.sum()

@@ -11,7 +11,7 @@ from suffice_common.arrays import Matrix
 from suffice_common.encoding import Encoding, total_width
 from suffice_common.protocol import Release
 from suffice_common.queries import Blocks, Grouping, Moments, Query, Step
-from suffice_common.weightings import Logistic, Posterior, Residual, Reweighted, Weight
+from suffice_common.weightings import Importance, Logistic, Posterior, Residual, Reweighted, Weight
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.learning.logistic import Gradient
 from suffice_coordinator.learning.moments import ClassMoments, reconcile
@@ -132,7 +132,10 @@ def without_steps(exchanges: Sequence[Exchange], *kinds: type[Weight]) -> list[E
 
 
 def read_gradients(
-    exchanges: Sequence[Exchange], peers: Sequence[str], moments: ClassMoments
+    exchanges: Sequence[Exchange],
+    peers: Sequence[str],
+    moments: ClassMoments,
+    importance: Importance | None = None,
 ) -> list[Gradient]:
     """The logistic steps that these peers took together over the moments' columns, in order."""
     steps: list[tuple[Logistic, tuple[Encoding, ...], Matrix, float]]
@@ -140,7 +143,7 @@ def read_gradients(
     return [
         gradient_of(moments, weighting, sums, noise)
         for weighting, columns, sums, noise in steps
-        if columns == moments.columns
+        if columns == moments.columns and getattr(weighting, "importance", None) == importance
     ]
 
 

@@ -8,7 +8,8 @@ from suffice_common.errors import TooLittleSignal
 from suffice_common.model import Finding, ModelFile
 from suffice_common.study import Refit
 from suffice_common.weightings import Assignment, Posterior, Residual, Reweighted
-from suffice_coordinator.methods import estimates, keyed, margins, rado
+from suffice_coordinator.learning.shift import Weights
+from suffice_coordinator.methods import estimates, keyed, margins, rado, shift
 from suffice_coordinator.methods.budget import Budget, Shares, share_for
 from suffice_coordinator.methods.census import Census, take_census
 from suffice_coordinator.methods.descent import descend
@@ -51,13 +52,14 @@ def _train(asked: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     key = yield from try_key(plan, budget, census)
     yield from teaching.ask_bags(plan, budget, census, encodings)
     pairs = [(s, _shares(plan, s, len(classes), budget, key.share(s.peers[0]))) for s in sites]
-    yield from together(
-        [ask_labels(plan, exchanges, site, classes, budget, s) for site, s in pairs]
-    )
+    asking = [ask_labels(plan, exchanges, site, classes, budget, s) for site, s in pairs]
+    yield from together([*asking, shift.ask_target(plan, budget, census, sites[0])])
     plan, estimated = with_estimates(plan, exchanges)
     labels = read_labels(plan, exchanges)
     findings = [*census.findings, *_unused(plan, encodings), *estimated]
     findings += check_labels(plan, labels)
+    target = shift.read_target(plan, exchanges, labels)
+    pairs = [(site, shift.leave_room(target, site, s)) for site, s in pairs]
 
     if by_rados:
         yield from together([rado.ask_blocks(plan, site, budget, s.rest) for site, s in pairs])
@@ -66,9 +68,14 @@ def _train(asked: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     solution = estimates.solve(plan, exchanges, labels)
     if by_rados and not solution.joined:
         solution = rado.with_rados(plan, exchanges, solution)
-    fitted = zip(pairs, solution.sites, strict=True)
+    yield from shift.ask_weighted(plan, exchanges, target, solution, budget, *pairs[0])
+    adapted = shift.adapt(plan, exchanges, target, solution)
+    adapted = adapted.measurable(plan.study.holdout, *pairs[0])
     scored = yield from together(
-        [_score(plan, site, own, labels[own.peers], budget, s.scoring) for (site, s), own in fitted]
+        [
+            _score(plan, site, own, labels[own.peers], budget, s.scoring, adapted.weights)
+            for (site, s), own in zip(pairs, adapted.solution.sites, strict=True)
+        ]
     )
     shared = solution.joined.shared if solution.joined else None
     solution = estimates.assemble(plan, [each.local for each in scored], shared)
@@ -80,6 +87,7 @@ def _train(asked: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
         solution = rado.with_rados(plan, exchanges, solution)
         evaluation = evaluation.model_copy(update={"joint_auc": None})
     solution = estimates.in_population(solution, labels[solution.sites[0].peers].population)
+    solution, evaluation, findings = adapted.finish(solution, evaluation, findings)
     found = plan.study.supervision if estimated else None
     return model_file(asked, exchanges, classes, solution, evaluation, findings, found)
 
@@ -103,7 +111,8 @@ def refit(plan: Plan, exchanges: Sequence[Exchange], changes: Refit) -> ModelFil
         old = read_labels(first, exchanges)
         stepped, before = (estimates.solve(first, each, old) for each in (exchanges, kept))
         solution = estimates.moved(narrow, stepped, before, solution)
-    solution, taught = teaching.taught(narrow, exchanges, solution)
+    adapted = shift.adapt(narrow, exchanges, shift.read_target(narrow, exchanges, labels), solution)
+    solution, taught = teaching.taught(narrow, exchanges, adapted.solution)
     evaluation, leading = evaluate(solution, []), labels[solution.sites[0].peers]
     if plan.study.method == "rado":
         solution = rado.with_rados(narrow, exchanges, solution)
@@ -114,6 +123,7 @@ def refit(plan: Plan, exchanges: Sequence[Exchange], changes: Refit) -> ModelFil
     )
     findings = [note, *estimated, *(f for each in labels.values() for f in each.findings), *taught]
     solution = estimates.in_population(solution, leading.population)
+    solution, evaluation, findings = adapted.finish(solution, evaluation, findings)
     found = narrow.study.supervision if estimated else None
     return model_file(asked, exchanges, leading.classes, solution, evaluation, findings, found)
 
@@ -189,10 +199,16 @@ def _descend(
 
 
 def _score(
-    plan: Plan, site: Site, local: estimates.Local, labels: Labels, budget: Budget, share: float
+    plan: Plan,
+    site: Site,
+    local: estimates.Local,
+    labels: Labels,
+    budget: Budget,
+    share: float,
+    weights: Weights | None,
 ) -> Method[Scored]:
     local = yield from restrained(plan, site, local, labels, budget, share / 2)
-    return (yield from score_site(plan, site, local, labels, budget, share))
+    return (yield from score_site(plan, site, local, labels, budget, share, weights))
 
 
 def _unused(plan: Plan, encodings: Mapping[str, Encoding]) -> list[Finding]:

@@ -34,12 +34,12 @@ def sensitivity(query: Query) -> float:
         case Buckets():
             # A row falls in at most one bucket, where it adds its clipped weights, or 1.
             squared = WEIGHT_GRAIN**2 if query.weighting else 1
-        case Scores() if query.outputs == 1:
-            # One bin for each model.
-            squared = len(query.models)
         case Scores():
-            # The own class adds K - 1 to one bin; at worst the K - 1 others all meet in another.
-            squared = 2 * (query.outputs - 1) ** 2 * len(query.models)
+            # With one output, one bin for each model. With K, the own class adds K - 1 to one bin,
+            # and at worst the K - 1 others all meet in another.
+            squared = len(query.models) * max(2 * (query.outputs - 1) ** 2, 1)
+            # An importance is a whole number of steps, of which the greatest takes WEIGHT_GRAIN.
+            squared *= WEIGHT_GRAIN**2 if query.importance else 1
     # Never zero, which OpenDP would take as a request for no noise.
     return math.sqrt(max(squared, 1.0))
 

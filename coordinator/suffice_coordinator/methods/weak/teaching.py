@@ -39,7 +39,8 @@ MOST_SPREAD = 0.5  # the deviation, in logits, of one student's evidence
 
 
 def _students(plan: Plan) -> list[Part]:
-    return [] if plan.study.key else [part for part in plan.parts if not part.labelled]
+    taught_otherwise = plan.study.key or plan.study.target
+    return [] if taught_otherwise else [part for part in plan.parts if not part.labelled]
 
 
 def within_reach(plan: Plan) -> Plan:

@@ -1,0 +1,190 @@
+"""How a target population differs from a labelled one, from their moments alone."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from suffice_common.arrays import Matrix, Vector
+from suffice_common.encoding import spans
+from suffice_common.weightings import Importance
+from suffice_coordinator.learning.fits import Fit
+from suffice_coordinator.learning.moments import ClassMoments
+from suffice_coordinator.learning.ratios import relative_gram
+from suffice_coordinator.learning.ridge import Likelihood, Prior, learn_scales, make_prior
+
+CLEAR = 3.5  # standard deviations; a table has many columns, and each is tested
+RARE = 25  # rows in a slot, under which a peer may have counted them with the commonest
+UNEXPLAINED = 0.1  # of the distance, that class rates may leave: real classes drift a little too
+LEAST_RATE = 1e-3  # keeps a class that the target seems to lack at a finite logit
+MOST_WEIGHT = 30.0  # without noise; beyond it a linear ratio is only extrapolating
+CAP = 1.0  # under noise, which grows with the cap: standard deviations above the mean weight
+
+
+@dataclass(frozen=True)
+class Weights:
+    importance: Importance
+    dispersion: float
+    """About the mean squared weight, where the mean weight is 1: rows over effective rows."""
+
+
+@dataclass(frozen=True)
+class Populations:
+    source: ClassMoments
+    target: ClassMoments
+    """With a single class, and over the same columns."""
+
+    @property
+    def rows(self) -> float:
+        """The size of one sample whose mean is as uncertain as the gap between these two."""
+        return 1 / (1 / self.source.rows + 1 / self.target.rows)
+
+    @property
+    def noise(self) -> float:
+        """The privacy noise on each slot of the gap."""
+        return float(np.hypot(_mean_noise(self.source), _mean_noise(self.target)))
+
+    @cached_property
+    def gap(self) -> Vector:
+        """The target's mean less the source's."""
+        return self._without_rare(self.target.mean - self.source.mean)
+
+    def _without_rare(self, gaps: Matrix) -> Matrix:
+        """Rare slots join their column's commonest, as they do at a peer in exact mode."""
+        gaps, target = gaps.copy(), self.target
+        sizes = np.maximum(self.source.mean, target.mean / 2) * min(target.rows, self.source.rows)
+        for span in spans(target.columns):
+            rare = span.start + np.flatnonzero(sizes[span] < RARE)
+            moved = gaps[..., rare].sum(axis=-1)
+            gaps[..., rare] = 0
+            gaps[..., span.start + target.mean[span].argmax()] += moved
+        return gaps
+
+    def mixture(self, alpha: float) -> tuple[Vector, Matrix]:
+        """The mean and covariance of a population of which the target makes up `alpha`."""
+        both = self.source, self.target
+        source, target = (
+            each.scatter / each.rows + np.outer(each.mean, each.mean) for each in both
+        )
+        mean = alpha * self.target.mean + (1 - alpha) * self.source.mean
+        return mean, relative_gram(source, target, alpha) - np.outer(mean, mean)
+
+    @cached_property
+    def _chance(self) -> Matrix:
+        """The covariance that sampling and noise alone would give the gap."""
+        _, pooled = self.mixture(self.rows / self.source.rows)
+        return pooled / self.rows + (self.noise**2 + self.rows**-2) * np.eye(len(pooled))
+
+    @cached_property
+    def _excesses(self) -> Vector:
+        """For each column: its gap's chi-squared, less what chance seldom exceeds."""
+        gaps = [(self.gap[span], span) for span in spans(self.source.columns)]
+        squares = [gap @ np.linalg.solve(self._chance[span, span], gap) for gap, span in gaps]
+        return np.array(squares) - [_by_chance(np.count_nonzero(gap) - 1) for gap, _ in gaps]
+
+    def shifted_columns(self) -> dict[str, float]:
+        """Total variation distances, the greatest first, where they are beyond chance."""
+        columns = zip(self.source.columns, spans(self.source.columns), self._excesses, strict=True)
+        found = {
+            column.name: float(np.abs(self.gap[span]).sum() / 2)
+            for column, span, excess in columns
+            if excess > 0
+        }
+        return dict(sorted(found.items(), key=lambda item: -item[1]))
+
+    def unreached(self) -> dict[str, float]:
+        """For each column, the share of the target in slots that the source all but lacks."""
+        reach = MOST_WEIGHT * np.maximum(self.source.mean - 2 * _mean_noise(self.source), 0)
+        beyond = self.target.mean > reach + CLEAR * self.noise
+        columns = zip(self.source.columns, spans(self.source.columns), strict=True)
+        return {c.name: float(self.target.mean[span] @ beyond[span]) for c, span in columns}
+
+    def class_rates(self) -> tuple[Vector, bool]:
+        """The mixture of the source's classes nearest to the target, by generalised least squares.
+
+        With it comes whether that explains the gap, beyond chance and leaving little else.
+        """
+        source = self.source
+        apart = self._without_rare(source.class_means - source.mean)
+        trusted = np.linalg.solve(self._chance, np.vstack([apart, self.gap]).T)
+        information, pull = apart @ trusted[:, :-1], apart @ trusted[:, -1]
+        # Rates sum to 1. The ridge holds them at the source's where the classes look alike.
+        centring = np.eye(len(pull)) - 1 / len(pull)
+        system = centring @ information @ centring + np.eye(len(pull))
+        move = np.linalg.solve(system, centring @ pull)
+        explained = move @ pull
+        left = self.gap @ trusted[:, -1] - explained
+        freedom = np.count_nonzero(self.gap) - len(source.columns)
+        clear = explained > _by_chance(len(pull) - 1)
+        rates = np.maximum(source.priors + move, LEAST_RATE * source.priors)
+        fits = left < _by_chance(freedom) + UNEXPLAINED * explained
+        # Where chance could hide the rest, a shift in one column would pass for class rates.
+        best = explained > self._excesses.max()
+        return rates / rates.sum(), bool(clear and fits and best)
+
+    def ratio(self, alpha: float = 0.0) -> Fit:
+        """The alpha-relative density ratio by least squares: LSIF at 0, and RuLSIF above."""
+        mean, covariance = self.mixture(alpha)
+        slopes = (1 - alpha) * _regress(self.source, covariance, self.gap, self.rows, self.noise)
+        return Fit(self.source.columns, 1 - mean @ slopes, slopes)
+
+    def joint_ratio(self, losses: Vector, noise: float) -> Fit:
+        """The r that minimises  mean(r x loss)^2 + mean((r - true ratio)^2)  over the source.
+
+        losses: (1 + width,) the source's sums of loss x [1, row]. The minimum is the plain ratio
+        less a multiple of the loss's own least-squares fit.
+        """
+        source, plain = self.source, self.ratio()
+        mean, covariance = self.mixture(0)
+        average = losses[0] / source.rows
+        moves = losses[1:] / source.rows - average * mean
+        slopes = _regress(source, covariance, moves, source.rows, noise / source.rows)
+        fitted = Fit(source.columns, average - mean @ slopes, slopes)
+        risk = (average + moves @ plain.weights[:, 0]) / (1 + average**2 + moves @ slopes[:, 0])
+        return plain - fitted * float(risk)
+
+    def weights(self, ratio: Fit, power: float = 1.0) -> Weights:
+        """The ratio as a peer applies it, scaled to a mean of 1 over the source."""
+        mean, covariance = self.mixture(0)
+        ratio = ratio * (1 / max(float(ratio.intercept[0] + mean @ ratio.weights[:, 0]), 0.01))
+        variance = max(float(ratio.weights[:, 0] @ covariance @ ratio.weights[:, 0]), 0)
+        cap = 1 + CAP * variance**0.5 if self.source.sum_noise else MOST_WEIGHT
+        importance = Importance(ratio=ratio.linear, cap=min(cap, MOST_WEIGHT), power=power)
+        return Weights(importance, min(1 + power**2 * variance, importance.most))
+
+
+def with_rescaling(prior: Prior, effects: Matrix) -> Prior:
+    """The prior, with one more way for each column to move: along its own (width, 1) `effects`.
+
+    In another population a column's effect is most often the same one, stronger or weaker. That is
+    one number to learn, and it stands out from noise that hides the slots' own moves.
+    """
+    if effects.shape[1] > 1:
+        return prior
+    columns = np.unique(prior.owner)
+    owner = np.concatenate([prior.owner, columns])
+    root = np.hstack([prior.root, effects * (prior.slot_owner[:, None] == columns)])
+    order = np.argsort(owner, kind="stable")
+    return replace(prior, root=root[:, order], owner=owner[order])
+
+
+def _mean_noise(moments: ClassMoments) -> float:
+    return float(moments.sum_noise * len(moments.counts) ** 0.5 / moments.rows)
+
+
+def _by_chance(freedom: float) -> float:
+    """What a chi-squared seldom exceeds, by Wilson and Hilferty's approximation."""
+    freedom = max(freedom, 1)
+    spread = 2 / (9 * freedom)
+    return float(freedom * (1 - spread + CLEAR * spread**0.5) ** 3)
+
+
+def _regress(
+    source: ClassMoments, covariance: Matrix, moves: Vector, rows: float, noise: float
+) -> Matrix:
+    """(width, 1): solves covariance @ slopes = moves. A column that only chance moved gets none."""
+    prior = make_prior(source.columns, source.mean, None)
+    prior = replace(prior, scales=prior.scales / 10)
+    likelihood, observed = Likelihood.of(rows * covariance, rows * noise, prior), rows * moves
+    problem = (likelihood, observed[:, None])
+    return likelihood.solve(problem[1], learn_scales([problem], prior, rounds=10))

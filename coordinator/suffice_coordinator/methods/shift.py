@@ -1,0 +1,214 @@
+"""A model for the people of a target peer, from the labels of peers whose people differ.
+
+Without a target, every function here leaves the study as it is.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from suffice_common.arrays import Vector
+from suffice_common.errors import PeersDisagree, TooLittleSignal
+from suffice_common.evaluation import Evaluation, Shift
+from suffice_common.model import Finding
+from suffice_common.study import Flattened, Relative
+from suffice_coordinator.learning.shift import Populations, Weights
+from suffice_coordinator.methods.budget import Budget, Shares
+from suffice_coordinator.methods.census import Census
+from suffice_coordinator.methods.estimates import Solution, in_population
+from suffice_coordinator.methods.plan import Plan
+from suffice_coordinator.methods.rounds import Exchange, Method
+from suffice_coordinator.methods.shift_steps import (
+    Weighing,
+    read_weighted,
+    was_refuted,
+    was_weighted,
+)
+from suffice_coordinator.methods.sites import Site, ask_moments, read_moments
+from suffice_coordinator.methods.soundness import CLEAR_CLASS
+from suffice_coordinator.methods.weak.labels import Labels
+
+LEAST_ROWS = 30  # at the target; fewer say next to nothing of a population
+MEAN = 0.8  # of the target's budget; its Gram matrix only matters to the relative ratio
+UNREACHED = (0.05, 0.8)  # shares of the target that the sources lack: to warn of, and to refuse
+LEAST_DISPERSION = 1.1  # weights that vary less cannot change a model
+WEIGHTED = 0.3  # of the budget for steps; weights discard signal, so most goes to unweighted ones
+LEAST_HELD_OUT = 15  # weighted held-out rows of a class, per unit of noise on a bin of scores
+LEAST_CLARITY = 50  # weighted rows per unit of noise on a weighted gradient
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the moments say of the target."""
+
+    populations: Populations
+    labels: Labels
+    """The sources'."""
+    rates: Vector | None
+    """Its class rates, if those are what is to be corrected."""
+    weights: Weights | None
+    """The plain ratio, if rows are to be weighted."""
+    insists: bool
+    """Whether the study named the correction, which is then made whatever it seems to be worth."""
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Adapted:
+    solution: Solution
+    weights: Weights | None = None
+    """What makes held-out rows stand for the target."""
+    rates: Vector | None = None
+    shift: Shift | None = None
+    findings: tuple[Finding, ...] = ()
+
+    def measurable(self, holdout: float, site: Site, shares: Shares) -> "Adapted":
+        """Without the weights, if noise would drown the held-out figures under them."""
+        if self.weights is None:
+            return self
+        noise = self.weights.importance.most * site.sigma(shares.scoring, 1)
+        rarest = holdout * site.rows * self.solution.sites[0].moments.priors.min()
+        return self if rarest >= LEAST_HELD_OUT * noise else replace(self, weights=None)
+
+    def finish(
+        self, solution: Solution, evaluation: Evaluation, findings: Sequence[Finding]
+    ) -> tuple[Solution, Evaluation, list[Finding]]:
+        """Class rates come last, because the model is calibrated on the sources' rows."""
+        weighted = {"weighted_figures": bool(self.weights and evaluation.joint)}
+        shift = self.shift and self.shift.model_copy(update=weighted)
+        evaluation = evaluation.model_copy(update={"shift": shift})
+        return in_population(solution, self.rates), evaluation, [*findings, *self.findings]
+
+
+def ask_target(plan: Plan, budget: Budget, census: Census, sources: Site) -> Method[None]:
+    for part in plan.parts:
+        if part.name == plan.study.target:
+            site, left = (
+                Site((part,), sources.columns, None, census.rows[part.name]),
+                budget.left(part),
+            )
+            yield from ask_moments(site, budget, MEAN * left, (1 - MEAN) * left)
+
+
+def read_target(
+    plan: Plan, exchanges: Sequence[Exchange], sites: Mapping[tuple[str, ...], Labels]
+) -> Target | None:
+    if (name := plan.study.target) is None:
+        return None
+    (labels,), kind = sites.values(), plan.study.shift.kind
+    moments = read_moments(exchanges, [name])
+    if moments.rows < (needed := max(LEAST_ROWS, CLEAR_CLASS * moments.sum_noise)):
+        raise TooLittleSignal(
+            f'the target "{name}" has about {moments.rows:,.0f} rows to compare, and needs '
+            f'{needed:,.0f}. Add rows, or remove it from "target" and "peers".'
+        )
+    used = [c.name for c in moments.columns if c.name not in plan.left_out([c])]
+    compared = Populations(labels.moments.only(used), moments.only(used)) if used else None
+    populations = Populations(labels.moments, moments)
+    compared = compared or populations
+    findings = (*_check_reach(name, compared), *_unread_label(plan, name))
+    rates, explained = compared.class_rates()
+    if kind == "class_rates" or (kind == "auto" and explained):
+        return Target(compared, labels, rates, None, kind != "auto", findings)
+    weights = populations.weights(populations.ratio())
+    matters = compared.shifted_columns() and weights.dispersion > LEAST_DISPERSION
+    insists = kind != "auto"
+    return Target(
+        compared, labels, None, weights if matters or insists else None, insists, findings
+    )
+
+
+def _check_reach(target: str, populations: Populations) -> list[Finding]:
+    column, share = max(populations.unreached().items(), key=lambda item: item[1])
+    fact = (
+        f'{share:.0%} of the rows of the target "{target}" have values of "{column}" that the '
+        "other peers all but lack, and no weight can stand in for those people."
+    )
+    if share > UNREACHED[1]:
+        raise PeersDisagree(
+            f'{fact} If the column only tells the peers apart, leave it out with "features". '
+            "Otherwise add a peer with such people."
+        )
+    finding = Finding(code="target_out_of_reach", message=f"{fact} Check the model on them.")
+    return [finding] if share > UNREACHED[0] else []
+
+
+def _unread_label(plan: Plan, target: str) -> list[Finding]:
+    label = plan.study.label
+    message = f'The target "{target}" has a column "{label}", which was not read.'
+    has_it = any(part.name == target and part.offers(label) for part in plan.parts)
+    return [Finding(code="target_label_unread", message=message)] if has_it else []
+
+
+def leave_room(target: Target | None, site: Site, shares: Shares) -> Shares:
+    """Set part of the steps' budget aside for weighted ones, unless noise would drown those."""
+    if target is None or target.weights is None or not shares.steps:
+        return shares
+    weighted = WEIGHTED * shares.rest
+    noise = target.weights.importance.most * site.sigma(weighted, 1 + len(site.columns))
+    if site.rows < LEAST_CLARITY * noise and not target.insists:
+        return shares
+    return replace(shares, rest=shares.rest - weighted, weighted=weighted)
+
+
+def ask_weighted(
+    plan: Plan,
+    exchanges: Sequence[Exchange],
+    target: Target | None,
+    solution: Solution,
+    budget: Budget,
+    site: Site,
+    shares: Shares,
+) -> Method[None]:
+    if not (target and target.weights and target.labels.stepper and shares.weighted):
+        return
+    plain, populations, asked = solution.sites[0], target.populations, plan.study.shift
+    weighing = Weighing(plan, exchanges, site, budget, plain, target.labels.stepper)
+    if asked.kind == "one_step":
+        yield from weighing.alternate(populations, shares.weighted)
+        return
+    ratio = populations.ratio(asked.alpha if isinstance(asked, Relative) else 0)
+    weights = populations.weights(ratio, asked.power if isinstance(asked, Flattened) else 1)
+    yield from weighing.fit(weights.importance, plain.fit, shares.weighted)
+    if not target.insists:
+        yield from weighing.validate(target.weights)
+
+
+def adapt(
+    plan: Plan, exchanges: Sequence[Exchange], target: Target | None, solution: Solution
+) -> Adapted:
+    """From stored releases, so that training and refitting share it."""
+    if target is None:
+        return Adapted(solution)
+    (plain,), kind, findings = solution.sites, plan.study.shift.kind, target.findings
+    rates = plain.moments.priors if target.rates is None else target.rates
+    shift = Shift(
+        correction="none" if target.rates is None else "class_rates",
+        columns=target.populations.shifted_columns(),
+        source_rows=round(plain.moments.rows),
+        effective_rows=round(plain.moments.rows),
+        class_rates=dict(zip(target.labels.classes, rates.tolist(), strict=True)),
+    )
+    if target.weights is None:
+        return Adapted(solution, None, target.rates, shift, findings)
+    if not was_weighted(exchanges, plain):
+        findings += (_unweighted("privacy noise would drown the weighted sums"),)
+    elif was_refuted(exchanges, plain):
+        findings += (_unweighted("the weighted model did worse on weighted held-out rows"),)
+    else:
+        weighted = read_weighted(plan, exchanges, plain)
+        solution, rates = (
+            Solution((weighted.local,), weighted.local.fit),
+            weighted.local.moments.priors,
+        )
+        update = {
+            "correction": "plain" if kind == "auto" else kind,
+            "effective_rows": round(weighted.effective_rows),
+            "class_rates": dict(zip(target.labels.classes, rates.tolist(), strict=True)),
+        }
+        shift = shift.model_copy(update=update)
+    return Adapted(solution, target.weights, None, shift, findings)
+
+
+def _unweighted(reason: str) -> Finding:
+    message = f"The model was not weighted toward the target, because {reason}."
+    return Finding(code="shift_not_corrected", message=message)
