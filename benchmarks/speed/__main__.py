@@ -17,7 +17,9 @@ from benchmarks.speed.cases import CASES, RIVALS, Place, Row
 from benchmarks.speed.processes import Timing
 from benchmarks.speed.rival_runs import install
 
-ISOLATE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+# With process IDs of its own, no server outlives the benchmark, however that ends.
+ISOLATE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 PACKAGES = ("common", "peer", "coordinator", "client")
 
 
@@ -64,7 +66,7 @@ def main() -> int:
         for package in PACKAGES:
             compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
         again = [sys.executable, "-m", "benchmarks.speed", "--isolated", *sys.argv[1:]]
-        return subprocess.run([*ISOLATE, *again], check=False).returncode
+        return subprocess.run([*ISOLATE, *LOOPBACK, *again], check=False).returncode
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} at the start.\n")
     print("| Case | Suffice | Against | That | Ratio | Target |")
     print("|---|---|---|---|---|---|")

@@ -12,7 +12,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from suffice.validation import validate
-from suffice_common.arrays import Mask, Matrix
+from suffice_common.arrays import Integers, Mask, Matrix
 from suffice_common.cells import Cells, fold
 from suffice_common.encoding import Encoding
 from suffice_common.errors import InvalidConfig, InvalidModel, UnknownColumn, UnreadableTable
@@ -216,7 +216,8 @@ class Scoring:
 
     def validate(self, label: str) -> Measured:
         """Against the table's own labels. Rows with a blank one are left out."""
-        chances, classes = [np.empty((0, len(self.classes)))], [np.empty(0, dtype=np.intp)]
+        chances: list[Matrix] = [np.empty((0, len(self.classes)))]
+        classes: list[Integers] = [np.empty(0, dtype=np.intp)]
         for batch, probabilities in self.batches([label]):
             cells = batch.rows[fold(label)]
             found = cells.match(self.classes)
