@@ -21,7 +21,7 @@ def document(kind: type[D], given: D | Fields, **changes: Any) -> D:
     failure: type[SufficeError] = InvalidStudy if kind is Study else InvalidRequest
     origin, fields = f"the {kind.__name__.lower()}", given
     if isinstance(given, Document):
-        fields = given.model_dump()
+        fields = given.model_dump(include=given.model_fields_set)
     elif isinstance(given, str | PathLike):
         origin, fields = str(given), _read(Path(given), failure)
     if not isinstance(fields, Mapping):

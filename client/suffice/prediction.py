@@ -36,6 +36,8 @@ def read_model(path: Path) -> ModelFile:
         return ModelFile.parse(path.read_bytes())
     except OSError as error:
         raise InvalidModel(f"cannot read {path}: {error.strerror}. Check the path.") from error
+    except InvalidModel as error:
+        raise InvalidModel(f"{path}: {error}") from None
 
 
 def load_reading(

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from suffice_common.arrays import Matrix
 from suffice_common.cells import fold, level_key
@@ -367,4 +367,6 @@ Supervision = Annotated[
     | Partial
     | Proportions,
     Field(discriminator="kind"),
+    # A kind that needs no settings may be given by its name alone.
+    BeforeValidator(lambda given: {"kind": given} if isinstance(given, str) else given),
 ]

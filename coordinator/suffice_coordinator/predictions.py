@@ -140,7 +140,9 @@ def _cells(encoding: Encoding, values: list[Value]) -> Cells:
     # The second column keeps a row from being skipped as empty.
     frame = pl.DataFrame([texts, pl.Series(f"{encoding.name} place", range(len(values)))])
     cells = rows_of(frame, [encoding.name])[fold(encoding.name)]
-    if encoding.knots and (place := _unknown_text(encoding, cells)) is not None:
+    infinite = np.flatnonzero(texts.cast(pl.Float64, strict=False).is_infinite().fill_null(False))
+    place = int(infinite[0]) if infinite.size else _unknown_text(encoding, cells)
+    if encoding.knots and place is not None:
         raise InvalidRequest(
             f'"{encoding.name}" in rows.{place} is not a {"date" if encoding.dates else "number"}. '
             "Correct it, or send null if its value is not known."

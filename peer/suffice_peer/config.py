@@ -133,6 +133,8 @@ def _implied(settings: dict[str, object], tls: Path) -> dict[str, object]:
     """The settings that follow from having joined."""
     implied: dict[str, object] = {"inbound": not settings.get("coordinator")}
     if "name" not in settings:
+        if not tls.exists():
+            raise InvalidConfig(f"{tls} does not exist. Run `suffice peer join INVITATION` first.")
         implied["name"] = Credentials.load(tls).identity.name
     try:
         route = Route.model_validate_json((tls / ROUTE_FILE).read_bytes())

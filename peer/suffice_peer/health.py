@@ -35,7 +35,7 @@ def _check_pulse(config: PeerConfig) -> None:
     if age is None or age > 3 * PULSE_SECONDS:
         raise PeerUnavailable(
             f'peer "{config.name}" is not connected to a coordinator. Start it with '
-            "`suffice peer serve`, or run `suffice doctor`."
+            "`suffice peer serve`, or read its log."
         )
 
 

@@ -89,14 +89,16 @@ def evaluate(
     with _as_file(rows) as file:
         scoring = Scoring(trained, file, reading, partial=partial)
         measured = scoring.validate(label or trained.study.label)
-    typer.echo(measured.model_dump_json() if as_json else "\n".join(_figures(measured)))
+    typer.echo(measured.model_dump_json() if as_json else "\n".join(_figures(measured, len(trained.classes))))
     _say(scoring.notes)
     if (claimed := trained.evaluation.joint_auc) and scoring.card is trained:
         _say([f"the study gave a range of {claimed.low:.3f} to {claimed.high:.3f} for the AUC"])
 
 
-def _figures(measured: "Measured") -> Iterator[str]:
+def _figures(measured: "Measured", classes: int) -> Iterator[str]:
     yield f"{measured.rows:,.0f} labelled rows, with 95% intervals"
+    if classes > 2:
+        yield f"AUC and Brier score pool all {classes} classes, each against the rest"
     named = {"AUC": measured.auc, "Brier score": measured.brier, "Accuracy": measured.accuracy}
     for name, each in named.items():
         if each:

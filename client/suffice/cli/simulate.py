@@ -1,5 +1,6 @@
 """`suffice simulate`: a whole federation on this machine, for one study."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 from suffice.cli.output import check_writable, replacing
 from suffice.threads import limit_blas
-from suffice_common.errors import InvalidConfig, InvalidStudy
+from suffice_common.errors import InvalidConfig, InvalidStudy, UnknownPeer
 
 if TYPE_CHECKING:
     from suffice_common.study import Study
@@ -44,7 +45,7 @@ def simulate(
     check_writable(out, inputs)
     with federation(sources, epsilon=epsilon, exact=exact) as running:
         limit_blas()
-        model = running.train(_read_study(study, exact, proportions), _say)
+        model = running.train(_read_study(study, exact, proportions, sources), _say)
     with replacing(out, inputs) as file:
         file.write(model.model_dump_json().encode() + b"\n")
     for warning in model.warnings:
@@ -68,10 +69,12 @@ def _sources(options: list[str]) -> dict[str, Path]:
     return sources
 
 
-def _read_study(path: Path, exact: bool, proportions: Path | None) -> "Study":
+def _read_study(path: Path, exact: bool, proportions: Path | None, peers: Collection[str]) -> "Study":
     from suffice.documents import document, read_study
 
     study = read_study(path, proportions)
+    if absent := [peer for peer in study.peers if peer not in peers]:
+        raise UnknownPeer(f'there is no peer "{absent[0]}". Add --peer {absent[0]}=FILE.')
     if study.exact and not exact:
         raise InvalidStudy(f'{path} sets "exact", which owners must allow. Add --exact to do so.')
     return document(type(study), study, exact=exact)

@@ -65,8 +65,9 @@ def _quality(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         return
     guess = evaluation.joint_auc
     yield "AUC", f"{guess.low:.2f} to {guess.high:.2f}, estimated" if guess else "not measured"
-    if alone := [f"{peer} {each.auc.value:.3f}" for peer, each in evaluation.peers.items()]:
-        yield "Alone", f"{_some(alone)}, measured"
+    aucs = {peer: each.auc for peer, each in evaluation.peers.items()}
+    if alone := [f"{peer} {auc.low:.2f} to {auc.high:.2f}" for peer, auc in aucs.items()]:
+        yield "Alone", f"{_some(alone)} (95% intervals)"
 
 
 def _some(names: list[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from suffice_common.cells import MISSING, level_key, number_of
 from suffice_common.encoding import Encoding
-from suffice_common.errors import InvalidStudy, TooLittleSignal
+from suffice_common.errors import InvalidStudy, PeersDisagree, TooLittleSignal
 from suffice_common.model import Finding
 from suffice_common.privacy import SMALLEST_GROUP
 from suffice_common.protocol import Release
@@ -50,7 +50,8 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
         return Census(rows, Encoding(name=label, levels=named_classes(plan.study)))
     if classes := plan.study.classes or plan.declarations[label].levels:
         tally = class_tally(plan.study, dict.fromkeys(classes, 1))
-        return Census(rows, Encoding(name=label, levels=merge_levels(tally)))
+        listed = Encoding(name=label, levels=merge_levels(tally))
+        return Census(rows, listed, (yield from _check_listed(plan, budget, totals, listed)))
 
     found: dict[str, Release] = {}
     unexplained = plan.labelled
@@ -87,6 +88,33 @@ def named_classes(study: Study) -> tuple[str, ...]:
     if isinstance(kind, TwoClasses):
         return kind.classes
     return study.classes or order_levels(kind.classes)
+
+
+def _check_listed(
+    plan: Plan, budget: Budget, totals: Mapping[str, Release], label: Encoding
+) -> Method[tuple[Finding, ...]]:
+    """Listed classes are taken on trust, so see that each peer's rows have them."""
+    if plan.study.supervision.kind != "clean":
+        return ()
+    asks = [(p.name, Blocks(rho=budget.take(p, COUNT_SHARE), label=label)) for p in plan.labelled]
+    findings = []
+    for (peer, _), inside in zip(asks, (yield Round("counting rows", asks)), strict=True):
+        rows, noise = totals[peer].values.sum(), totals[peer].sigma
+        lost = float(rows - inside.values.sum())
+        doubt = max(4 * math.hypot(noise, inside.sigma * len(label.levels) ** 0.5), SMALLEST_GROUP)
+        classes = ", ".join(label.levels[:8])
+        if lost > 2 * doubt and rows - lost < doubt:
+            raise PeersDisagree(
+                f'next to no row of peer "{peer}" has a "{label.name}" among the listed classes '
+                f'({classes}). Correct "classes", or have its owner map the label to them.'
+            )
+        if lost > doubt + MOST_LOST * rows:
+            message = (
+                f'About {lost:,.0f} rows at peer "{peer}" were left out, because their label is '
+                f"blank or none of the listed classes ({classes})."
+            )
+            findings.append(Finding(code="rows_left_out", message=message))
+    return tuple(findings)
 
 
 def _check_named(plan: Plan, budget: Budget, totals: Mapping[str, Release]) -> Method[None]:
@@ -144,11 +172,12 @@ def _check_count(
         needed = max(max(release.threshold for release in found.values()), SMALLEST_GROUP)
         seen = f'only the class "{classes[0]}"' if classes else "no class"
         sizes = ", ".join(f'{rows[name]:,.0f} at "{name}"' for name in found)
-        remedy = "" if plan.study.exact else ', list "classes" in the study or raise the epsilon'
+        remedy = "" if plan.study.exact else ', list "classes" or raise the epsilon'
+        enough = "" if plan.study.exact else " A useful private model takes about 1,000 rows a peer."
         raise TooLittleSignal(
-            f'"{label}" shows {seen}, and a model needs two. A class shows from about '
-            f"{needed:,.0f} rows at one peer, and the rows in all are about {sizes}. Check that "
-            f"the label has two values or more, then add rows{remedy}."
+            f'"{label}" shows {seen}, and a model needs two, each with about {needed:,.0f} rows '
+            f"at one peer. The tables' rows are about {sizes}.{enough} Add rows{remedy}, and check "
+            "that the label has two values or more."
         )
 
 

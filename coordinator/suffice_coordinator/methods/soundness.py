@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from suffice_common.arrays import Matrix
+from suffice_common.cells import fold
 from suffice_common.errors import TooLittleSignal
 from suffice_common.model import Finding
 from suffice_common.privacy import SMALLEST_GROUP
@@ -14,6 +16,7 @@ from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.weak.labels import Labels
 
 CLEAR_CLASS = 5.0  # sigmas of the noise on its sums that a class's count must reach
+BLANK_WORDS = ("na", "n/a", "null", "#n/a", "missing")
 
 
 def check_labels(plan: Plan, sites: Mapping[tuple[str, ...], Labels]) -> list[Finding]:
@@ -30,7 +33,32 @@ def check_labels(plan: Plan, sites: Mapping[tuple[str, ...], Labels]) -> list[Fi
             peer: (own[:, : 1 + len(shared.mean)], noise) for peer, (own, noise) in by_peer.items()
         }
         check_label_sense(plan.study, first.classes, shared, sums)
+        if plan.study.layout == "horizontal" and first.clean:
+            findings += _check_absent(first.classes, by_peer)
+    if blank := [name for name in first.classes if fold(name) in BLANK_WORDS]:
+        message = (
+            f'"{blank[0]}" was learnt as a class. If it means that the label is unknown, have '
+            'owners declare it missing, or list the real ones in "classes".'
+        )
+        findings.append(Finding(code="class_may_mean_missing", message=message))
     return findings + _check_signal(plan, moments)
+
+
+def _check_absent(classes: Sequence[str], sums: Mapping[str, tuple[Matrix, float]]) -> list[Finding]:
+    """A peer without a class moves the pooled rates, and with them every probability."""
+    counts = {peer: own[:, 0] for peer, (own, _) in sums.items()}
+    shares = np.sum(list(counts.values()), axis=0) / np.sum(list(counts.values()))
+    absent = [
+        f'"{name}" at peer "{peer}"'
+        for peer, (_, noise) in sums.items()
+        for name, count, share in zip(classes, counts[peer], shares, strict=True)
+        if count <= 2 * noise and share * counts[peer].sum() > 6 * noise + 3 * SMALLEST_GROUP
+    ]
+    message = (
+        f"These classes have next to no rows: {', '.join(absent[:10])}. Probabilities follow the "
+        "rates of all peers together, so check that every peer's table is complete."
+    )
+    return [Finding(code="class_absent_at_peer", message=message)] if absent else []
 
 
 def _check_classes(peers: Sequence[str], label: str, labels: Labels) -> list[Finding]:
@@ -45,7 +73,9 @@ def _check_classes(peers: Sequence[str], label: str, labels: Labels) -> list[Fin
         seen = (
             f"about {count:,.0f} rows, against noise of {noise:,.0f}" if noise else "too few rows"
         )
-        or_else = f", or {needed / count:.1f} times the epsilon" if count > noise > 0 else ""
+        or_else = f", or {needed / count:.1f} times the epsilon" if noise else ""
+        if count <= 3 * noise:
+            or_else = ". It may have none: check that it is there, and how it is spelled"
         raise TooLittleSignal(
             f'at {where}, class "{labels.classes[second]}" of "{label}" has {seen}. A model '
             f"needs two classes of about {needed:,.0f} rows{or_else}."

@@ -42,6 +42,10 @@ columns = [
 # The most that one study, and all studies together, may spend. Smaller is more private.
 study_epsilon = {study_epsilon:g}
 lifetime_epsilon = {lifetime_epsilon:g}
+# Sums without noise, for partners under contract. You approve each such study.
+# allow_exact = true
+# Make every study wait for your approval.
+# require_approval = true
 {own}
 # To match how other peers write a column, give it a section, under its name in the table:
 # [datasets.{dataset}.column.gender]

@@ -157,7 +157,8 @@ def repeating_ids(table: Table, raw: RawBatch) -> list[str]:
 def repeating_note(suspects: list[str]) -> str:
     return (
         f"{listing(suspects)} looks like an ID that repeats. If it tells whose row it is, name it "
-        'as "person": otherwise each row is protected, but not a person with several.'
+        'as "person": otherwise each row is protected, but not a person with several. A value '
+        "that people share, such as a postcode, needs nothing."
     )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from suffice_common.arrays import Matrix
 from suffice_common.encoding import Declaration, Encoding, spans, total_width
+from suffice_common.errors import suggest
 from suffice_common.model import Finding
 from suffice_common.queries import Blocks
 from suffice_coordinator.learning import proportions as llp
@@ -191,16 +192,18 @@ def _pooled(plan: Plan, solution: Solution, bags: llp.Bagged, names: Sequence[st
 
 def _finding(plan: Plan, students: Sequence[str], used: Sequence[str]) -> Finding:
     bags = plan.study.supervision.columns or plan.shared
-    lacking = f'"{plan.study.label}" is missing at {", ".join(students)}.'
+    label = plan.study.label
+    offered = (name for p in plan.parts if p.name in students for name in p.dataset.columns)
+    lacking = f'"{label}" is missing at {", ".join(students)}.{suggest(label, offered)}'
     key = ' A "key" would teach far more.' if plan.study.layout == "vertical" else ""
     if not bags:
         message = f"{lacking} With no shared column and no key, nothing there could be used.{key}"
         return Finding(code="unlabelled_peers_unused", message=message)
-    lacking += f" Its proportions by {', '.join(bags)} stood in for it, where a test showed"
+    lacking += f" Its proportions by {', '.join(bags)} stood in for it."
     if not used:
-        message = f"{lacking} no column to follow them and nothing else, so none was used.{key}"
+        message = f"{lacking} No column there passed the test for using them.{key}"
         return Finding(code="unlabelled_peers_unused", message=message)
-    message = f"{lacking} these columns to follow them and nothing else: {', '.join(used)}. No "
+    message = f"{lacking} These columns passed the test for using them: {', '.join(used)}. No "
     return Finding(
         code="taught_by_proportions", message=f"{message}label validates that part.{key}"
     )
