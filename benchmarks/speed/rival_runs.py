@@ -63,8 +63,8 @@ def fate(folder: Path, cache: Path) -> Timing:
         home, python = Path(scratch), cache / "fate" / "bin" / "python"
         options = ["--parties", "guest:9999", "host:10000", "--log_level=ERROR"]
         options += [f"--data_dir={home / 'data'}", f"--tables={folder}"]
-        whole = timed([python, PROGRAMS / "fate_sshe.py", *options], home)
-        return _scored(Timing(float(np.loadtxt(home / "seconds.csv")), whole.cpu), folder, home)
+        timed([python, PROGRAMS / "fate_sshe.py", *options], home)
+        return _scored(Timing(float(np.loadtxt(home / "seconds.csv"))), folder, home)
 
 
 @contextmanager

@@ -71,7 +71,7 @@ def _read(name: str, data: Path, rng: np.random.Generator) -> pl.DataFrame:
         table = pl.read_csv(data / f"{name}.csv.gz", infer_schema_length=None)
         return table.with_columns(pl.col("label").rank("dense") - 1)
     values = rng.normal(size=(50_000, WIDE)).round(2)
-    logits = values @ (1 / np.arange(1, WIDE + 1) ** 0.75)
+    logits = values @ (8 / np.arange(1, WIDE + 1) ** 2)  # strong enough to show through the noise
     label = (logits > rng.logistic(size=len(values))).astype(int)
     return pl.DataFrame(values).with_columns(label=label)
 
