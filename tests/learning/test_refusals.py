@@ -18,13 +18,13 @@ MODES = pytest.mark.parametrize("exact", [True, False], ids=["exact", "private"]
 LAYOUTS = pytest.mark.parametrize("layout", ["vertical", "horizontal"])
 
 
-def with_second_peer(layout, exact, table=TABLE, **changes):
+def with_second_peer(layout, exact, table=TABLE, classes=None, **changes):
     tables = dealt(table, also=("band", "b"), own={"bank": "a", "insurer": "cd"})
     tables = (
         tables if layout == "vertical" else dict(zip(tables, halves(table).values(), strict=True))
     )
     tables["insurer"] |= {name: change(tables["insurer"][name]) for name, change in changes.items()}
-    return Memory(tables, layout, exact=exact, shared=["band", "b"])
+    return Memory(tables, layout, exact=exact, shared=["band", "b"], classes=classes)
 
 
 @pytest.mark.parametrize(
@@ -114,3 +114,31 @@ def test_columns_that_do_not_fit_the_layout_are_reported():
     assert codes(Memory(dealt(TABLE), exact=True).train()) == ["column_held_twice"]
     model = Memory(dealt(TABLE), "horizontal", exact=True).train()
     assert (model.columns, codes(model)) == (["band"], ["column_not_everywhere"])
+
+
+@MODES
+@LAYOUTS
+def test_listed_classes_that_a_peer_does_not_use_are_refused(layout, exact):
+    memory = with_second_peer(layout, exact, classes=["0", "1"], y=lambda y: np.where(y, "a", "b"))
+    with pytest.raises(PeersDisagree, match=r'peer "insurer".*listed classes'):
+        memory.train()
+    assert memory.spent("insurer") <= 0.01 * memory.plan.parts[1].rho
+
+
+def partly_na(y):
+    return np.where(np.arange(len(y)) % 4, y.astype(str), "NA")
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("labels", "classes", "expected"),
+    [
+        (np.zeros_like, None, ["class_absent_at_peer"]),
+        (partly_na, ["0", "1"], ["rows_left_out"]),
+        (partly_na, None, ["class_absent_at_peer", "class_may_mean_missing"]),
+    ],
+)
+def test_labels_that_would_quietly_move_the_model_are_reported(exact, labels, classes, expected):
+    assert (
+        codes(with_second_peer("horizontal", exact, classes=classes, y=labels).train()) == expected
+    )

@@ -89,7 +89,11 @@ def evaluate(
     with _as_file(rows) as file:
         scoring = Scoring(trained, file, reading, partial=partial)
         measured = scoring.validate(label or trained.study.label)
-    typer.echo(measured.model_dump_json() if as_json else "\n".join(_figures(measured, len(trained.classes))))
+    typer.echo(
+        measured.model_dump_json()
+        if as_json
+        else "\n".join(_figures(measured, len(trained.classes)))
+    )
     _say(scoring.notes)
     if (claimed := trained.evaluation.joint_auc) and scoring.card is trained:
         _say([f"the study gave a range of {claimed.low:.3f} to {claimed.high:.3f} for the AUC"])

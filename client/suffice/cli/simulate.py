@@ -69,7 +69,9 @@ def _sources(options: list[str]) -> dict[str, Path]:
     return sources
 
 
-def _read_study(path: Path, exact: bool, proportions: Path | None, peers: Collection[str]) -> "Study":
+def _read_study(
+    path: Path, exact: bool, proportions: Path | None, peers: Collection[str]
+) -> "Study":
     from suffice.documents import document, read_study
 
     study = read_study(path, proportions)

@@ -173,7 +173,9 @@ def _check_count(
         seen = f'only the class "{classes[0]}"' if classes else "no class"
         sizes = ", ".join(f'{rows[name]:,.0f} at "{name}"' for name in found)
         remedy = "" if plan.study.exact else ', list "classes" or raise the epsilon'
-        enough = "" if plan.study.exact else " A useful private model takes about 1,000 rows a peer."
+        enough = (
+            "" if plan.study.exact else " A useful private model takes about 1,000 rows a peer."
+        )
         raise TooLittleSignal(
             f'"{label}" shows {seen}, and a model needs two, each with about {needed:,.0f} rows '
             f"at one peer. The tables' rows are about {sizes}.{enough} Add rows{remedy}, and check "

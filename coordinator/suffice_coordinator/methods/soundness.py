@@ -44,7 +44,9 @@ def check_labels(plan: Plan, sites: Mapping[tuple[str, ...], Labels]) -> list[Fi
     return findings + _check_signal(plan, moments)
 
 
-def _check_absent(classes: Sequence[str], sums: Mapping[str, tuple[Matrix, float]]) -> list[Finding]:
+def _check_absent(
+    classes: Sequence[str], sums: Mapping[str, tuple[Matrix, float]]
+) -> list[Finding]:
     """A peer without a class moves the pooled rates, and with them every probability."""
     counts = {peer: own[:, 0] for peer, (own, _) in sums.items()}
     shares = np.sum(list(counts.values()), axis=0) / np.sum(list(counts.values()))
