@@ -16,9 +16,10 @@ from suffice_coordinator.learning.ridge import Likelihood, Prior, learn_scales, 
 CLEAR = 3.5  # standard deviations; a table has many columns, and each is tested
 RARE = 25  # rows in a slot, under which a peer may have counted them with the commonest
 UNEXPLAINED = 0.1  # of the distance, that class rates may leave: real classes drift a little too
+RATE_ROUNDS = 8  # each shrinks the error by the share of the classes' gaps that is noise
 LEAST_RATE = 1e-3  # keeps a class that the target seems to lack at a finite logit
 MOST_WEIGHT = 30.0  # without noise; beyond it a linear ratio is only extrapolating
-CAP = 1.0  # under noise, which grows with the cap: standard deviations above the mean weight
+CAP = 0.5  # under noise, which grows with the cap: standard deviations above the mean weight
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Populations:
         """For each column: its gap's chi-squared, less what chance seldom exceeds."""
         gaps = [(self.gap[span], span) for span in spans(self.source.columns)]
         squares = [gap @ np.linalg.solve(self._chance[span, span], gap) for gap, span in gaps]
-        return np.array(squares) - [_by_chance(np.count_nonzero(gap) - 1) for gap, _ in gaps]
+        return np.subtract(squares, [_by_chance(int(np.count_nonzero(g)) - 1) for g, _ in gaps])
 
     def shifted_columns(self) -> dict[str, float]:
         """Total variation distances, the greatest first, where they are beyond chance."""
@@ -100,27 +101,34 @@ class Populations:
         return {c.name: float(self.target.mean[span] @ beyond[span]) for c, span in columns}
 
     def class_rates(self) -> tuple[Vector, bool]:
-        """The mixture of the source's classes nearest to the target, by generalised least squares.
+        """The mixture of the source's classes that is nearest to the target, and if it explains it.
 
-        With it comes whether that explains the gap, beyond chance and leaving little else.
+        This is total least squares: a rare class's mean is uncertain, and the more so a mixture
+        that leans on it. The work is done along the covariance's own axes.
         """
-        source = self.source
-        apart = self._without_rare(source.class_means - source.mean)
-        trusted = np.linalg.solve(self._chance, np.vstack([apart, self.gap]).T)
-        information, pull = apart @ trusted[:, :-1], apart @ trusted[:, -1]
-        # Rates sum to 1. The ridge holds them at the source's where the classes look alike.
-        centring = np.eye(len(pull)) - 1 / len(pull)
-        system = centring @ information @ centring + np.eye(len(pull))
-        move = np.linalg.solve(system, centring @ pull)
-        explained = move @ pull
-        left = self.gap @ trusted[:, -1] - explained
-        freedom = np.count_nonzero(self.gap) - len(source.columns)
-        clear = explained > _by_chance(len(pull) - 1)
-        rates = np.maximum(source.priors + move, LEAST_RATE * source.priors)
-        fits = left < _by_chance(freedom) + UNEXPLAINED * explained
+        source, target = self.source, self.target
+        spreads, axes = np.linalg.eigh(self.mixture(self.rows / source.rows)[1])
+        spreads = np.maximum(spreads, 0)
+        apart, gap = self._without_rare(source.class_means - source.mean) @ axes, self.gap @ axes
+        sizes = np.maximum(source.counts, 1)[:, None]
+        doubts = spreads / sizes + (source.sum_noise / sizes) ** 2
+        fixed = spreads / target.rows + _mean_noise(target) ** 2 + self.rows**-2
+        rates, centring = source.priors, np.eye(len(sizes)) - 1 / len(sizes)
+        for _ in range(RATE_ROUNDS):
+            trust = 1 / (fixed + rates**2 @ doubts)
+            missed = (gap - rates @ apart) * trust
+            pull = apart @ (gap * trust) + rates * (doubts @ missed**2)
+            # Rates sum to 1. The ridge holds them at the source's where the classes look alike.
+            system = centring @ (apart * trust) @ apart.T @ centring + np.eye(len(sizes))
+            rates = source.priors + np.linalg.solve(system, centring @ pull)
+            rates = np.maximum(rates, LEAST_RATE * source.priors)
+            rates /= rates.sum()
+        whole, left = gap**2 @ trust, (gap - rates @ apart) ** 2 @ trust
+        freedom = int(np.count_nonzero(self.gap)) - len(source.columns)
+        fits = left < _by_chance(freedom) + UNEXPLAINED * (whole - left)
         # Where chance could hide the rest, a shift in one column would pass for class rates.
-        best = explained > self._excesses.max()
-        return rates / rates.sum(), bool(clear and fits and best)
+        gained = self.gap @ np.linalg.solve(self._chance, self.gap) - left
+        return rates, bool(fits and gained > max(_by_chance(len(rates) - 1), self._excesses.max()))
 
     def ratio(self, alpha: float = 0.0) -> Fit:
         """The alpha-relative density ratio by least squares: LSIF at 0, and RuLSIF above."""
@@ -148,7 +156,10 @@ class Populations:
         mean, covariance = self.mixture(0)
         ratio = ratio * (1 / max(float(ratio.intercept[0] + mean @ ratio.weights[:, 0]), 0.01))
         variance = max(float(ratio.weights[:, 0] @ covariance @ ratio.weights[:, 0]), 0)
-        cap = 1 + CAP * variance**0.5 if self.source.sum_noise else MOST_WEIGHT
+        peaks = [ratio.weights[span].max() for span in spans(ratio.columns)]
+        greatest = max(float(ratio.intercept[0] + sum(peaks)), 1)
+        most = min(greatest**power, 1 + CAP * variance**0.5 if self.source.sum_noise else np.inf)
+        cap = most ** (1 / power)
         importance = Importance(ratio=ratio.linear, cap=min(cap, MOST_WEIGHT), power=power)
         return Weights(importance, min(1 + power**2 * variance, importance.most))
 

@@ -33,7 +33,7 @@ UNREACHED = (0.05, 0.8)  # shares of the target that the sources lack: to warn o
 LEAST_DISPERSION = 1.1  # weights that vary less cannot change a model
 WEIGHTED = 0.3  # of the budget for steps; weights discard signal, so most goes to unweighted ones
 LEAST_HELD_OUT = 15  # weighted held-out rows of a class, per unit of noise on a bin of scores
-LEAST_CLARITY = 50  # weighted rows per unit of noise on a weighted gradient
+LEAST_CLARITY = 30  # rows of the second commonest class, per unit of noise on the weighted steps
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def leave_room(target: Target | None, site: Site, shares: Shares) -> Shares:
         return shares
     weighted = WEIGHTED * shares.rest
     noise = target.weights.importance.most * site.sigma(weighted, 1 + len(site.columns))
-    if site.rows < LEAST_CLARITY * noise and not target.insists:
+    if sorted(target.labels.moments.counts)[-2] < LEAST_CLARITY * noise and not target.insists:
         return shares
     return replace(shares, rest=shares.rest - weighted, weighted=weighted)
 

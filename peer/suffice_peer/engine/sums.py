@@ -155,7 +155,8 @@ def scores(query: Scores, selection: Selection) -> Integers:
     positions = [selection.positions(column) for column in query.columns]
     _, groups, bins = query.shape
     labels, edges = selection.labels, np.array(query.edges)
-    counts, mass = [], np.ones(selection.rows)
+    counts = []
+    mass: Matrix = np.ones(selection.rows)
     if query.importance:
         mass = importances(query.importance, query.columns, positions, selection.rows)
         mass = clipped(mass[:, None], query.importance.most)[:, 0]
