@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := dask,excel,onnx,postgres,sklearn,torch
 PROTOS := $(shell find proto -name '*.proto')
 
-.PHONY: demo test lint servers proto constraints
+.PHONY: faults rehearse demo test lint servers proto constraints
 
 demo: .venv/runtime
 	$(BIN)/suffice demo
@@ -25,6 +25,15 @@ MISSING = $(strip \
 servers:
 	$(if $(MISSING),$(SUDO) apt-get update -qq && \
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(MISSING),@:)
+
+# The drills of docs/deploy.md. Their mounts, networks and processes end with these namespaces.
+APART = $(SUDO) unshare --mount --pid --fork --mount-proc --kill-child
+faults: .venv/dev servers
+	$(APART) $(BIN)/python -u -m drills.endure --seed $(or $(SEED),0)
+
+rehearse: .venv/dev servers
+	drills/install.sh
+	$(APART) $(BIN)/python -u -m drills.rehearse
 
 # Regenerate the wire code. A test fails when it and the .proto differ.
 OUT ?= common
