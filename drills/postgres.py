@@ -1,0 +1,54 @@
+"""A PostgreSQL server that a drill may crash and start again."""
+
+import os
+import shutil
+import subprocess
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+# PostgreSQL will not run as root.
+ACCOUNT = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def binaries():
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    return Path(found).resolve().parent
+
+
+class Postgres(AbstractContextManager):
+    """It listens on a socket in `home`, and on TCP only if given a `host`."""
+
+    def __init__(self, home, user="suffice", password="drill", host=""):
+        self.home, self._host = home, host
+        self.url = f"postgresql://{user}:{password}@/postgres?host={home}"
+        home.mkdir(exist_ok=True)
+        (home / "password").write_text(password)
+        if ACCOUNT:
+            shutil.chown(home, ACCOUNT["user"])
+        login = "-U", user, "--auth=scram-sha-256", "--pwfile=password"
+        self._run("initdb", *login, "--no-sync", "--no-locale", "--encoding=UTF8")
+
+    def start(self):
+        options = f"-c listen_addresses={self._host} -k {self.home}"
+        self._run("pg_ctl", "--log=log", "-o", options, "start")
+
+    def crash(self):
+        """With no checkpoint, so the next start recovers from the write-ahead log."""
+        self._run("pg_ctl", "--mode=immediate", "stop")
+
+    def running(self):
+        return self._run("pg_ctl", "status", check=False).returncode == 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if self.running():
+            self.crash()
+
+    def _run(self, program, *arguments, check=True):
+        command = [binaries() / program, "-D", "data", *arguments]
+        return subprocess.run(
+            command, cwd=self.home, stdout=subprocess.DEVNULL, check=check, **ACCOUNT
+        )
