@@ -2,6 +2,7 @@
 
 import sys
 
+import grpc
 import linear
 from flwr.client import NumPyClient, start_client
 from flwr.common import ndarrays_to_parameters
@@ -33,4 +34,6 @@ if __name__ == "__main__" and sys.argv[1] == "server":
     start_server(server_address=ADDRESS, config=ServerConfig(ROUNDS), strategy=strategy)
 elif __name__ == "__main__":
     linear.table(sys.argv[1])  # while the server starts
+    with grpc.insecure_channel(ADDRESS, [("grpc.initial_reconnect_backoff_ms", 100)]) as channel:
+        grpc.channel_ready_future(channel).result()  # Flower's client gives up at once
     start_client(server_address=ADDRESS, client=Client().to_client(), insecure=True)
