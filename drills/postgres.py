@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 # PostgreSQL will not run as root.
-ACCOUNT = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+AS_NOBODY = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
 
 
 def binaries():
@@ -16,15 +16,16 @@ def binaries():
 
 
 class Postgres(AbstractContextManager):
-    """It listens on a socket in `home`, and on TCP only if given a `host`."""
+    """On a socket in `home`, and on TCP only if given a `host`. `on` prefixes its commands."""
 
-    def __init__(self, home, user="suffice", password="drill", host=""):
-        self.home, self._host = home, host
+    def __init__(self, home, user="suffice", password="drill", host="", on=()):
+        self.home, self._host, self._on = home, host, on
         self.url = f"postgresql://{user}:{password}@/postgres?host={home}"
         home.mkdir(exist_ok=True)
         (home / "password").write_text(password)
-        if ACCOUNT:
-            shutil.chown(home, ACCOUNT["user"])
+        if os.geteuid() == 0:
+            shutil.chown(home, "nobody")
+            self._on = *on, *AS_NOBODY
         login = "-U", user, "--auth=scram-sha-256", "--pwfile=password"
         self._run("initdb", *login, "--no-sync", "--no-locale", "--encoding=UTF8")
 
@@ -48,7 +49,5 @@ class Postgres(AbstractContextManager):
             self.crash()
 
     def _run(self, program, *arguments, check=True):
-        command = [binaries() / program, "-D", "data", *arguments]
-        return subprocess.run(
-            command, cwd=self.home, stdout=subprocess.DEVNULL, check=check, **ACCOUNT
-        )
+        command = [*self._on, binaries() / program, "-D", "data", *arguments]
+        return subprocess.run(command, cwd=self.home, stdout=subprocess.DEVNULL, check=check)
