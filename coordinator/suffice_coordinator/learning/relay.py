@@ -18,6 +18,7 @@ from suffice_coordinator.learning.ridge import Block, Likelihood, Prior, learn_s
 
 SCALE_DOUBT = 0.15  # how far the factor on a peer's evidence may be off without a key
 STRIDE = 0.55  # of each correction: all peers make theirs at once, and would overshoot together
+CLIP = 1.15  # of a typical residual; a tighter one would not be net of the teacher's columns
 TRUST = 0.85  # of a Newton step on the teacher's loss, for the reason in `taught_evidence`
 MOST_EXPLAINED = 0.6  # of the teacher's residual that one student is believed to explain
 
@@ -85,7 +86,7 @@ def residuals_of(moments: ClassMoments, fit: Fit, noisy: bool) -> Residuals:
     residuals = np.eye(len(moments.counts))[labels][:, moments.outputs] - softmax(logits)
     lengths = np.linalg.norm(residuals, axis=1) + 1e-3
     # Noise grows with the clip, and a residual's direction says nearly as much as its length.
-    clip = float(np.sqrt(np.mean(lengths**2))) if noisy else 2.0
+    clip = CLIP * float(np.sqrt(np.mean(lengths**2))) if noisy else 2.0
     shift = np.zeros(residuals.shape[1])
     for _ in range(12):
         moved = residuals + shift

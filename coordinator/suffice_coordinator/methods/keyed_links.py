@@ -19,7 +19,7 @@ from suffice_coordinator.methods.rounds import Method, Round
 
 MOST_CELLS = 1 << 15  # in one release; each bucket is a sample, and more only cost time
 EXACT_ROWS = 20  # to a bucket, so that hardly any falls under the 10 that exact mode blanks
-TEACHING = 0.45  # of the label holder's budget: all that the others learn comes through it
+TEACHING = 0.58  # of the label holder's budget: all that the others learn comes through it
 ALIGNING = 0.2  # of each labelled peer's
 
 
