@@ -93,25 +93,31 @@ class Container:
     def __init__(self, buildah, folder, service):
         self._folder, self._service = folder, service
         options = [f"--volume={folder.parent / 'hosts'}:/etc/hosts:ro", "--cap-drop=all"]
+        options.append("--no-hosts")  # or its own would cover that one, some of the time
         for volume in service["volumes"]:
             source = folder / volume["source"]
             if volume["type"] == "volume":
                 run("install", "-d", "-o", "10001", "-g", "10001", source)
             options.append(f"--volume={source}:{volume['target']}{':ro' * ('read_only' in volume)}")
         options += [f"--env={key}={value}" for key, value in service.get("environment", {}).items()]
-        name = run(*buildah, "from", "--pull-never", service["image"]).strip()
-        self._prefix = *on(folder.name), *buildah, "run", "--isolation=chroot", *options, name
+        self._buildah, self._options = buildah, options
+
+    def _fresh(self):
+        """Each command gets its own container: two in one would undo each other's mounts."""
+        name = run(*self._buildah, "from", "--pull-never", self._service["image"]).strip()
+        start = *self._buildah, "run", "--isolation=chroot", *self._options, name
+        return *on(self._folder.name), *start
 
     def run(self, command, stdin=""):
         print(f"{self._folder.name}$ {command}")
-        return run(*self._prefix, "sh", "-c", command, input=stdin)
+        return run(*self._fresh(), "sh", "-c", command, input=stdin)
 
     def up(self):
         """It ends with the drill's process namespace."""
-        subprocess.Popen([*self._prefix, *self._service["command"]], stdin=subprocess.DEVNULL)
+        subprocess.Popen([*self._fresh(), *self._service["command"]], stdin=subprocess.DEVNULL)
 
     def healthy(self):
-        check = [*self._prefix, "python", "/opt/suffice/healthcheck.py"]
+        check = [*self._fresh(), "python", "/opt/suffice/healthcheck.py"]
         return subprocess.run(check, input=b"", capture_output=True).returncode == 0
 
 
