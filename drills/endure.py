@@ -58,7 +58,7 @@ def main():
         counts, found = zip(*(drill.result() for drill in drills), strict=True)
     during = sum(counts, Counter())
     print(f"{during.total()} faults during studies: {dict(during.most_common())}")
-    problems = [*found[0], *found[1], *load.drill(folder / "load")]
+    problems = [*found[0], *found[1]] or load.drill(folder / "load")
     if during.total() < LEAST_FAULTS:
         problems.append(f"fewer than {LEAST_FAULTS} faults struck during a study")
     if not problems:

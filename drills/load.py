@@ -26,7 +26,7 @@ def drill(folder):
     """Prints what it measured, and returns the violations."""
     with Deployment(folder, postgres=True) as deployment:
         client, answers, studies = deployment.client, [], []
-        until(lambda: all(p["online"] for p in client.get("/v1/peers").json()), "the peers")
+        until(lambda: client.post("/v1/studies/check", json=STUDY).is_success, "the peers")
         done = threading.Event()
         with ThreadPoolExecutor(CLIENTS + STUDIES) as threads:
             try:
