@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := dask,excel,onnx,postgres,sklearn,torch
 PROTOS := $(shell find proto -name '*.proto')
 
-.PHONY: faults rehearse demo test lint servers proto constraints
+.PHONY: bench faults rehearse demo test lint servers proto constraints
 
 demo: .venv/runtime
 	$(BIN)/suffice demo
@@ -25,6 +25,10 @@ MISSING = $(strip \
 servers:
 	$(if $(MISSING),$(SUDO) apt-get update -qq && \
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(MISSING),@:)
+
+# The table of docs/speed.md: make bench DATA=DIR [CASES="study 2m"]
+bench: .venv/dev
+	$(BIN)/python -m benchmarks.speed --data $(or $(DATA),$(error set DATA=DIR)) $(CASES)
 
 # The drills of docs/deploy.md. Their mounts, networks and processes end with these namespaces.
 APART = $(SUDO) unshare --mount --pid --fork --mount-proc --kill-child

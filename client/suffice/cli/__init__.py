@@ -16,6 +16,7 @@ from suffice.cli import (
     simulate,
     studies,
 )
+from suffice.memory import reuse_freed_memory
 from suffice_common.errors import SufficeError
 
 # By an error's HTTP status: not allowed; absent or in another state; worth trying again.
@@ -43,6 +44,7 @@ app.add_typer(coordinator.app, name="coordinator")
 
 
 def main() -> None:
+    reuse_freed_memory()
     try:
         app(prog_name="suffice")
     except SufficeError as error:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from suffice.cli import audit_log
+from suffice.threads import limit_blas
 
 if TYPE_CHECKING:
     from suffice_peer.config import PeerConfig
@@ -44,6 +45,7 @@ def join(
 @app.command()
 def serve(config: Config = DEFAULT_CONFIG) -> None:
     """Answer the coordinator until SIGTERM or Ctrl-C."""
+    limit_blas()
     from suffice_common.addresses import host_and_port, spell
     from suffice_common.logs import log_to_stderr
     from suffice_peer.serve import running

@@ -37,7 +37,9 @@ def key_hashes(chunk: Chunk, key: Sequence[str]) -> Hashes:
 
 def mixed(hashes: Integers, salt: int) -> Hashes:
     """SplitMix64's output function: another uniform hash for each salt."""
-    state = hashes + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    state: Hashes = hashes.astype(np.uint64, copy=False) + np.uint64(
+        (salt + 1) * 0x9E3779B97F4A7C15 % 2**64
+    )
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
