@@ -16,7 +16,7 @@ from suffice_common import tls
 from suffice_coordinator.links import link
 from suffice_peer import dial
 
-HANG = 120  # seconds; nothing in a drill takes this long, however busy the machine
+HANG = 600  # seconds; nothing in a drill takes this long, however busy the machine
 PRELOADED = (
     "drills.deployment",
     "psycopg",
