@@ -99,8 +99,8 @@ def test_a_wide_model_with_odd_columns(visit):
 
 def test_a_curve_rises_where_the_second_class_gets_likelier():
     model = random_model([{"name": "x", "knots": [0, 1]}])
-    term = model.terms[0].model_copy(update={"weights": [(1, 0), (0, 1), (0, 0)]})
-    page = model_report(model.model_copy(update={"terms": [term]}))
+    term = model.terms[0].model_copy(update={"weights": ((1.0, 0.0), (0.0, 1.0), (0.0, 0.0))})
+    page = model_report(model.model_copy(update={"terms": (term,)}))
     left, right = re.search(r'class="curve" points="\S+,(\S+) \S+,(\S+)', page).groups()
     assert float(left) > float(right) and "1: +1.00" in page
 

@@ -32,6 +32,7 @@ def number_copies(chunks: Sequence[StoredChunk]) -> None:
             group = np.minimum(np.searchsorted(repeated, ordered), len(repeated) - 1)
             copy = repeated[group] == ordered
             rows, group = order[copy], group[copy]
+            rows = rows[np.lexsort((rows, group))]  # so that the size of chunks does not matter
             number = seen[group] + np.arange(len(group)) - np.searchsorted(group, group)
             hashes[rows] ^= number.astype(np.uint64)
             seen += np.bincount(group, minlength=len(seen))
