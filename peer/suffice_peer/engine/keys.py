@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
-from numpy.typing import NDArray
 
 from suffice_common.arrays import Integers
 from suffice_common.cells import level_key
 from suffice_peer.engine.chunks import Chunk
-
-Hashes = NDArray[np.uint64]
+from suffice_peer.sources.fingerprints import GOLDEN, Hashes, mix
 
 
 def plain(level: str) -> str:
@@ -36,10 +34,5 @@ def key_hashes(chunk: Chunk, key: Sequence[str]) -> Hashes:
 
 
 def mixed(hashes: Integers, salt: int) -> Hashes:
-    """SplitMix64's output function: another uniform hash for each salt."""
-    state: Hashes = hashes.astype(np.uint64, copy=False) + np.uint64(
-        (salt + 1) * 0x9E3779B97F4A7C15 % 2**64
-    )
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
+    """Another uniform hash for each salt: that many steps along SplitMix64's sequence."""
+    return mix(hashes.astype(np.uint64, copy=False) + np.uint64(salt * int(GOLDEN) % 2**64))

@@ -12,13 +12,13 @@ from suffice_common.cells import Cells, Rows, fold
 
 Hashes = NDArray[np.uint64]
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _TEXTS_AT_ONCE = 4_096  # hashing takes some 30 bytes for each byte of text
 
 
 def mix(words: Hashes) -> Hashes:
     """The finaliser of SplitMix64: a bijection in which every bit affects every other."""
-    words = words + _GOLDEN
+    words = words + GOLDEN
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)
         words *= np.uint64(factor)
@@ -35,7 +35,7 @@ def of_rows(rows: Rows) -> Hashes:
     return mix(total)
 
 
-def of_cells(cells: Cells, salt: np.uint64 = _GOLDEN) -> Hashes:
+def of_cells(cells: Cells, salt: np.uint64 = GOLDEN) -> Hashes:
     """Zero for a missing cell."""
     if cells.codes is None:
         hashes = np.zeros(cells.rows, dtype=np.uint64)
