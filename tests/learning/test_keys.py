@@ -117,6 +117,18 @@ def test_a_coarse_key_that_is_not_tied_still_teaches(exact):
     assert auc(model, test) > pooled_auc(table, test, "ab") + 0.02
 
 
+def test_an_offset_that_all_rows_share_is_not_taken_for_a_tied_key():
+    """A rare class and skewed columns leave the residuals off centre, in every row alike."""
+    table, rng = people(ROWS, rate=0.08), np.random.default_rng(3)
+    table["a"] = np.where(rng.random(ROWS) < 0.3, table["a"] + 3 * table["y"], 0)
+    table["b"] = np.exp(table["b"])
+    tables = keyed(table, ["bank"], rng.integers(150, size=ROWS))
+    for peer, own in tables.items():
+        own |= {f"{peer}{k}": rng.integers(4, size=ROWS) for k in range(12)}
+    for seed in range(4):
+        assert "key_tied_to_outcome" not in codes(train(tables, False, seed))
+
+
 @MODES
 def test_a_student_with_nothing_to_say_adds_exactly_nothing(exact):
     table = people(ROWS) | dict(

@@ -96,12 +96,18 @@ def _tied(names: Sequence[str]) -> list[Finding]:
 
 
 def _is_tied(sums: Release, rows: float, variance: float, links: Links) -> bool:
-    """Whether a crowded key's bucket sums vary more than independent rows of `variance` would."""
+    """Whether a crowded key's bucket sums vary more than independent rows of `variance` would.
+
+    Rows are centred on a noisy estimate, so all share an offset. It adds up in full buckets as a
+    trait of their group would, but says nothing of the key, and is taken out.
+    """
     if links.crowding == 1:
         return False
     buckets = sums.values.shape[1]
     expected = rows * variance / buckets + 1e-12
-    excess = (np.mean(sums.values**2) - sums.sigma**2) / expected
+    offset = np.mean((sums.values.sum(axis=1) / rows) ** 2)
+    from_sizes = offset * links.crowding * rows / buckets
+    excess = (sums.values.var(axis=1).mean() - sums.sigma**2 - from_sizes) / expected
     doubt = 2 * links.crowding / rows + 2 * (1 + sums.sigma**2 / expected) ** 2 / buckets
     return bool(excess > 1.2 + 2 * math.sqrt(doubt))
 
