@@ -116,6 +116,8 @@ class ModelFile(Scorecard):
     format: Literal[1] = 1
     terms: tuple[Term, ...] = Field(min_length=1)
     classes: tuple[Name, ...]
+    smallest_class: int | None = None
+    """If the classes were not listed: about how many rows one needed, at one peer, to be seen."""
     study: Study
     privacy: dict[PeerName, Spent]
     warnings: tuple[Finding, ...] = ()

@@ -1,5 +1,7 @@
 """What cannot give a sound model stops with its cause, as early as it can be known."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,8 @@ from suffice_common.errors import (
     UnknownColumn,
     UnknownPeer,
 )
+from suffice_common.report.model import model_report
+from suffice_common.report.summary import summary
 from tests.learning.people import codes, dealt, halves, people, some
 from tests.memory import Memory
 
@@ -108,6 +112,53 @@ def test_a_class_too_rare_to_name_is_reported():
     table = TABLE | {"y": np.where(np.arange(10_000) < 200, 2 + np.arange(10_000) % 20, TABLE["y"])}
     model = Memory({"only": table}, "horizontal").train()
     assert (model.classes, codes(model)) == (("0", "1"), ["rare_classes"])
+
+
+def with_rare_class(peers, rare, rows=2_000):
+    tables = {f"p{k}": people(rows, seed=k) for k in range(peers)}
+    for table in tables.values():
+        table["y"][:rare] = 2
+    return tables
+
+
+def test_a_class_spread_thinly_over_peers_is_reported():
+    model = Memory(with_rare_class(24, 35), "horizontal", features=["a"]).train()
+    assert (model.classes, codes(model)) == (("0", "1"), ["rare_classes"])
+    lost = re.match(r"About (\S+) rows were left out", model.warnings[0].message)[1]
+    assert int(lost.replace(",", "")) == pytest.approx(24 * 35, rel=0.5)
+
+
+def test_a_class_that_shows_only_over_all_peers_gets_a_closer_look():
+    for seed in range(3):
+        model = Memory(with_rare_class(6, 65), "horizontal", seed, features=["a"]).train()
+        assert model.classes == ("0", "1", "2")
+
+
+def test_the_noise_on_a_rare_class_is_not_taken_for_an_inverted_label():
+    for seed in range(6):
+        fields = {"features": ["a"], "classes": ["0", "1", "2"]}
+        model = Memory(with_rare_class(6, 70), "horizontal", seed, **fields).train()
+        assert model.classes == ("0", "1", "2")
+
+
+def test_exact_sums_report_even_a_few_rows_left_out():
+    model = Memory(with_rare_class(1, 4), "horizontal", exact=True).train()
+    assert model.warnings[0].message.startswith("Fewer than 10 rows were left out")
+
+
+@MODES
+def test_the_summary_and_the_report_say_how_rare_a_class_is_unseen(exact):
+    memory = Memory(with_rare_class(1, 0), "horizontal", exact=exact)
+    model = memory.train()
+    rows = model.smallest_class
+    assert memory.refit(penalty=1).smallest_class == rows
+    for shown in (summary(model).text(), model_report(model)):
+        assert f"any class with under about {rows} rows" in shown
+    above = Memory(with_rare_class(1, int(1.5 * rows)), "horizontal", exact=exact).train()
+    below = Memory(with_rare_class(1, int(0.2 * rows)), "horizontal", exact=exact).train()
+    assert (len(above.classes), len(below.classes)) == (3, 2)
+    listed = Memory(with_rare_class(1, 0), "horizontal", exact=exact, classes=["0", "1"]).train()
+    assert "Unseen" not in summary(listed).text()
 
 
 def test_columns_that_do_not_fit_the_layout_are_reported():

@@ -12,7 +12,7 @@ from suffice_common.privacy import THRESHOLD_SHARE, Cost, epsilon_of
 from suffice_common.report.charts import Scale, unit_square
 from suffice_common.report.effects import effects
 from suffice_common.report.page import render
-from suffice_common.report.summary import target_facts
+from suffice_common.report.summary import class_facts, target_facts
 
 MOST_CURVES = 5  # in one chart; the stylesheet has a colour and a dash for each
 POOLS = 6  # of a calibration curve; finer bins show their noise and little else
@@ -37,6 +37,7 @@ def model_values(model: ModelFile) -> dict[str, object]:
         "effects": effects(model),
         "curves": list(measured.items())[:MOST_CURVES],
         "pooled": pooled,
+        "class_facts": list(class_facts(model)),
         "target_facts": list(target_facts(model)),
         "square": unit_square(),
         "auc_scale": Scale(math.floor(10 * min([0.5, *lows])) / 10, 1),

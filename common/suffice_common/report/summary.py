@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from suffice_common.evaluation import Evaluation
 from suffice_common.model import ModelFile
 from suffice_common.report.effects import ranked
-from suffice_common.report.page import render
 
 MOST_NAMES = 8  # in one line; the report has them all
 
@@ -19,6 +18,8 @@ class Summary:
         return "\n".join(f"{name:<9}{printable(fact)}" for name, fact in self.facts)
 
     def html(self) -> str:
+        from suffice_common.report.page import render  # a terminal needs no Jinja
+
         return render("summary.html", facts=self.facts)
 
 
@@ -31,6 +32,7 @@ def summary(model: ModelFile) -> Summary:
     return Summary(
         [
             ("Predicts", f"{study.label}: {_some(list(model.classes))}"),
+            *class_facts(model),
             ("Peers", f"{_some(list(study.peers))} ({study.layout})"),
             ("Columns", _some([term.encoding.name for term in ranked(model)])),
             *_quality(model.evaluation),
@@ -39,6 +41,16 @@ def summary(model: ModelFile) -> Summary:
             *(("Warning", warning.message) for warning in model.warnings),
         ]
     )
+
+
+def class_facts(model: ModelFile) -> Iterator[tuple[str, str]]:
+    """Which classes the model may lack. Nothing if they were listed."""
+    if rows := model.smallest_class:
+        yield (
+            "Unseen",
+            f"privacy hides any class with under about {rows:,} rows at each peer. To keep one, "
+            'list all in "classes"',
+        )
 
 
 def target_facts(model: ModelFile) -> Iterator[tuple[str, str]]:

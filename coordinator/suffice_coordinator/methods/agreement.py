@@ -161,10 +161,16 @@ def _swapped(
         inner = a @ b.T
         return inner.diagonal()[:, None] + inner.diagonal() - inner - inner.T
 
+    # A class's mean errs by sampling, which falls as 1 / rows, and by the noise on its sums and
+    # on its count, which falls as 1 / rows^2 and so rules a rare class.
+    centre = shared.mean / np.sqrt(spread)
+    errors = np.array([covariance, np.diag(1 / spread) + np.outer(centre, centre)])
+    overlaps = np.tensordot(errors, errors, axes=([1, 2], [1, 2]))
     chance = 1.0
     for (_, noise), size in zip(pair, sizes, strict=True):
-        error = covariance + np.diag(noise**2 / np.median(size) / spread)
-        chance = chance * np.linalg.norm(error) * (1 / size[:, None] + 1 / size)
+        each = np.array([1 / size, (noise / size) ** 2])
+        both = each[:, :, None] + each[:, None]
+        chance = chance * np.sqrt(np.einsum("aij,ab,bij->ij", both, overlaps, both))
     agreement = products(*means)
     lengths = np.sqrt(np.abs(products(means[0], means[0]) * products(means[1], means[1])))
     usable = np.minimum(*sizes) > max(ENOUGH, 5 * our_noise, 5 * their_noise)

@@ -17,7 +17,7 @@ from suffice_common.supervision import MAX_CLASSES, Partial, TwoClasses
 from suffice_coordinator.methods.agreement import check_classes
 from suffice_coordinator.methods.budget import Budget
 from suffice_coordinator.methods.plan import Plan
-from suffice_coordinator.methods.rounds import Method, Round
+from suffice_coordinator.methods.rounds import Exchange, Method, Round
 from suffice_coordinator.methods.weak.groups import (
     check_values,
     class_tally,
@@ -65,7 +65,8 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
         classes = order_levels(merge_levels(*(release.levels[0] for release in found.values())))
         classes = tuple(level for level in classes if level != MISSING)
         unexplained = [p for p in plan.labelled if _unnamed(totals[p.name], found[p.name])]
-        unexplained = plan.labelled if len(classes) < 2 else unexplained
+        if len(classes) < 2 or (not unexplained and _classless(totals, found, classes)):
+            unexplained = plan.labelled
         if not unexplained:
             break
     _check_count(plan, classes or (), rows, found)
@@ -79,7 +80,21 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
         for part in unexplained
         if (lost := _unnamed(totals[part.name], found[part.name]))
     )
+    if not findings and (gaps := _classless(totals, found, classes)):
+        findings = (_left_out(plan.study, gaps),)
     return Census(rows, Encoding(name=label, levels=classes or ()), findings)
+
+
+def smallest_class(study: Study, exchanges: Sequence[Exchange]) -> int | None:
+    """The rows that a class needed at one peer to be found. None if the classes were given."""
+    thresholds = {
+        each.peer: each.release.threshold  # a peer's last try is its keenest
+        for each in exchanges
+        if isinstance(each.query, Profile) and each.query.levels == (study.label,)
+    }
+    if study.supervision.classes or not thresholds:
+        return None
+    return max(round(max(thresholds.values())), SMALLEST_GROUP)
 
 
 def named_classes(study: Study) -> tuple[str, ...]:
@@ -146,11 +161,43 @@ def _check_combinations(plan: Plan, budget: Budget, totals: Mapping[str, Release
             )
 
 
-def _unnamed(total: Release, named: Release) -> float:
-    """How many rows no released level accounts for, or 0 if noise could explain it."""
+def _gap(total: Release, named: Release) -> tuple[float, float]:
+    """How many rows no released level accounts for, and the noise on that."""
     gap = float(total.values.sum()) - sum(named.levels[0].values())
-    doubt = math.sqrt(total.sigma**2 + len(named.levels[0]) * named.sigma**2)
+    return gap, math.sqrt(total.sigma**2 + len(named.levels[0]) * named.sigma**2)
+
+
+def _unnamed(total: Release, named: Release) -> float:
+    """One peer's gap, or 0 if noise could explain it."""
+    gap, doubt = _gap(total, named)
     return gap if gap > max(3 * doubt, SMALLEST_GROUP - 1) else 0.0
+
+
+def _classless(
+    totals: Mapping[str, Release], found: Mapping[str, Release], classes: Sequence[str]
+) -> list[float]:
+    """The gaps of the peers that named every class, if together they stand clear of the noise.
+
+    A class that is spread thinly over many peers shows at none of them alone.
+    """
+    wanted = set(map(level_key, classes))
+    pairs = [
+        _gap(totals[peer], named)
+        for peer, named in found.items()
+        if wanted <= set(map(level_key, named.levels[0]))
+    ]
+    gaps = [gap for gap, _ in pairs]
+    return gaps if sum(gaps) > max(3 * math.hypot(*(doubt for _, doubt in pairs)), 0.5) else []
+
+
+def _left_out(study: Study, gaps: Sequence[float]) -> Finding:
+    lost = sum(gaps) / (len(gaps) if study.layout == "vertical" else 1)  # the same people
+    many = f"About {lost:,.0f}" if lost >= SMALLEST_GROUP else f"Fewer than {SMALLEST_GROUP}"
+    return Finding(
+        code="rare_classes",
+        message=f"{many} rows were left out, because their label is blank or too rare to be named "
+        'at any one peer. If the model lacks a class, list all in "classes".',
+    )
 
 
 def _check_count(

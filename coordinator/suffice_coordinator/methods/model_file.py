@@ -12,6 +12,7 @@ from suffice_common.model import Finding, ModelFile, PeerCard, Scorecard, Split,
 from suffice_common.privacy import Cost, Spent, epsilon_of
 from suffice_common.supervision import Supervision
 from suffice_coordinator.learning.fits import Fit
+from suffice_coordinator.methods.census import smallest_class
 from suffice_coordinator.methods.estimates import Solution
 from suffice_coordinator.methods.plan import Part, Plan
 from suffice_coordinator.methods.rounds import Exchange
@@ -51,6 +52,7 @@ def model_file(
         intercept=whole.intercept,
         terms=whole.terms,
         classes=tuple(classes),
+        smallest_class=smallest_class(plan.study, exchanges),
         study=plan.study,
         privacy={part.name: _spent(plan, part, exchanges) for part in plan.parts},
         warnings=(*plan.findings, *findings),
