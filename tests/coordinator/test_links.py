@@ -2,7 +2,8 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ from suffice_common.study import Study
 from suffice_common.tls import Authority
 from suffice_common.wire.codec import encode_answer, encode_request
 from suffice_coordinator import hub
+from suffice_coordinator.links import link as retrying
 from suffice_coordinator.links.inbound import InboundLink
 from suffice_coordinator.links.link import Limits
 from suffice_coordinator.links.local import LocalLink
@@ -147,6 +149,33 @@ def test_retrying_ends_with_patience_or_a_halt():
     for limits in ((ONCE,), (PATIENT, halt)):
         with pytest.raises(errors.PeerUnavailable, match="disk full"):
             scripted(errors.StoreUnavailable("disk full"), Done()).ask(DESCRIBE, *limits)
+
+
+@pytest.mark.parametrize(
+    ("attempts", "answered"),
+    [
+        ([100, 0, 0, 100, 0], True),  # two short outages, with work in between
+        ([100, 100, 100], True),
+        ([100, 100, 100, 100], False),  # more outages than the limit
+        ([100, *[1] * 61], False),  # one long outage
+        ([1_000, 1_000], False),  # a peer that takes the request and never answers
+    ],
+)
+def test_each_outage_of_a_long_query_gets_the_whole_patience(monkeypatch, attempts, answered):
+    """Each of `attempts` fails after so many seconds, on a clock that only they move."""
+    clock, left = [0.0], list(attempts)
+    monkeypatch.setattr(retrying, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(retrying, "FIRST_PAUSE", 0)
+
+    def answer(request):
+        if not left:
+            return encode_answer(Done())
+        clock[0] += left.pop(0)
+        raise errors.PeerUnavailable("cut")
+
+    with nullcontext() if answered else pytest.raises(errors.PeerUnavailable, match="cut"):
+        reply = LocalLink("bank", answer).ask(DESCRIBE, Limits(1_000, patience=60, outages=3))
+        assert reply.answer == Done()
 
 
 @pytest.mark.parametrize(("name", "foreign"), [("insurer", False), ("bank", True)])

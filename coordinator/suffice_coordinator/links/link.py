@@ -13,16 +13,20 @@ from suffice_common.wire.codec import decode_answer
 HEALABLE = PeerUnavailable, StoreUnavailable, RateLimited
 FIRST_PAUSE = 0.05  # seconds; a dropped connection is back at once
 LONGEST_PAUSE = 2.0  # seconds; a restarted peer is found soon, and a dead one is not flooded
+# Seconds. An attempt at a peer that is down fails at once, so one that lasted this long reached it.
+STEADY = 5.0
 
 
 @dataclass(frozen=True)
 class Limits:
-    """How long to wait for a peer, in seconds."""
+    """How long to wait for a peer. Times are in seconds."""
 
     attempt: float
     """For one answer."""
     patience: float = 0.0
-    """From the first failure that can heal until giving up."""
+    """From the start of an outage until giving up."""
+    outages: int = 1
+    """How many separate outages get that patience, each in full."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,18 @@ class Link(ABC):
         When patience runs out, the error is PeerUnavailable whatever ailed the peer.
         """
         halt = halt or threading.Event()
-        pause, deadline = FIRST_PAUSE, None
+        pause, deadline, outages = FIRST_PAUSE, 0.0, 0
         while True:
+            began = time.monotonic()
             try:
                 encoded = self.carry(request, limits.attempt)
                 return Reply(decode_answer(encoded), encoded)
             except HEALABLE as error:
-                deadline = deadline or time.monotonic() + limits.patience
-                if time.monotonic() >= deadline or halt.wait(random.uniform(pause / 2, pause)):
+                now = time.monotonic()
+                was_back = STEADY <= now - began < limits.attempt
+                if not outages or (was_back and outages < limits.outages):
+                    pause, deadline, outages = FIRST_PAUSE, now + limits.patience, outages + 1
+                if now >= deadline or halt.wait(random.uniform(pause / 2, pause)):
                     raise self._named(PeerUnavailable(error)) from None
                 pause = min(2 * pause, LONGEST_PAUSE)
             except SufficeError as error:

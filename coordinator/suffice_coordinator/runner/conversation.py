@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 QUERY_SECONDS = 3_600.0  # one pass over a very large table, and drawing its noise
+QUERY_OUTAGES = 10  # more in one query suggest that it is the query that brings the peer down
 HEED_SECONDS = 0.2  # how soon a study that is waiting for something else notices a halt
 
 
@@ -125,7 +126,7 @@ class Conversation:
             return _checked(decode_answer(exchange.answer), exchange.peer, query)
         if self._halt.is_set():
             raise Halted
-        limits = Limits(QUERY_SECONDS, self._patience)
+        limits = Limits(QUERY_SECONDS, self._patience, QUERY_OUTAGES)
         reply = self._peers.link(exchange.peer).ask(exchange.request, limits, self._halt)
         release = _checked(reply.answer, exchange.peer, query)
         self._store.exchanges.answer(self._id, exchange.place, reply.encoded)
