@@ -18,6 +18,7 @@ A = TypeVar("A")
 
 # Somebody is waiting for the answer, so a peer that is down should be named quickly.
 BRIEF = Limits(attempt=15.0, patience=0.5)
+PAUSED = "its owner has paused it"  # a gate's own words; it has no code for this
 
 
 class Peers:
@@ -59,7 +60,8 @@ class Peers:
         try:
             return PeerStatus(name=peer, online=True, datasets=self._offer(peer).datasets)
         except SufficeError as error:
-            return PeerStatus(name=peer, online=False, failure=Failure.of(error))
+            paused = PAUSED in str(error)
+            return PeerStatus(name=peer, online=False, paused=paused, failure=Failure.of(error))
 
     def close(self) -> None:
         for link in self._links.values():

@@ -66,9 +66,15 @@ class StudyStatus(Document):
 class PeerStatus(Document):
     name: str
     online: bool
+    paused: bool = False
+    """It answers, but only to say that its owner has paused it."""
     datasets: tuple[DatasetOffer, ...] = ()
     failure: Failure | None = None
     """Why the peer gave no offer."""
+
+    @property
+    def state(self) -> str:
+        return "online" if self.online else "paused" if self.paused else "offline"
 
 
 class Load(Document):

@@ -15,6 +15,7 @@ from suffice.cli import app
 from suffice_common import audit
 from suffice_common.cells import Cells
 from suffice_common.parts import SHARES, model_id, score_part
+from suffice_peer.admin import set_paused
 from tests.federation import STUDY
 
 FOR_MACHINES = {"GET /healthz", "GET /readyz", "GET /metrics"}
@@ -119,6 +120,15 @@ def test_every_operation_of_the_api_has_a_command(command, running, monkeypatch)
 def test_a_misspelling_gets_a_suggestion(command, change, hint):
     save("study.json", STUDY | change)
     assert f'Did you mean "{hint}"?' in command("study check study.json", code=1).err
+
+
+def test_a_paused_peer_is_shown_as_paused(command, running):
+    set_paused(running.configs["bank"], True)
+    try:
+        states = dict(line.split()[:2] for line in command("peers").out.splitlines())
+    finally:
+        set_paused(running.configs["bank"], False)
+    assert (states["bank"], states["insurer"]) == ("paused", "online")
 
 
 def test_proportions_come_from_a_table(command):

@@ -11,6 +11,7 @@ from suffice_common.report.model import model_report
 from suffice_common.study import Study
 from suffice_coordinator.console import studies
 from suffice_coordinator.console.forms import study_of
+from suffice_peer.admin import set_paused
 from tests.console.visitor import COLUMN, Visitor, hidden, study_id, words
 from tests.federation import STUDY
 
@@ -204,5 +205,7 @@ def test_peers_show_their_budget_and_empty_pages_say_what_to_do(federation):
         empty.join("clinic", {"age": range(50), "ill": [0, 1] * 25})
         shown = words(visitor.get("/peers"))
         assert "clinic Online 8 more studies at ε 3.00" in shown and "ε 10.00" in shown
+        set_paused(empty.configs["clinic"], True)
+        assert "clinic Paused" in words(visitor.get("/peers"))
         empty.stop_peer("clinic")
         assert "clinic Offline" in words(visitor.get("/peers"))

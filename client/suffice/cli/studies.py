@@ -39,12 +39,11 @@ def peers(
     found = [client.peer(name)] if name else client.peers()
     rows: list[tuple[object, ...]] = []
     for peer in found:
-        state = "online" if peer.online else "offline"
         for offer in peer.datasets:
             left = f"{offer.remaining_rho / offer.study_rho:.1f}" if offer.study_rho else 0
-            rows.append((peer.name, state, offer.name, left, ", ".join(offer.columns)))
+            rows.append((peer.name, peer.state, offer.name, left, ", ".join(offer.columns)))
         if not peer.datasets:
-            rows.append((peer.name, state, None, None, peer.failure and peer.failure.detail))
+            rows.append((peer.name, peer.state, None, None, peer.failure and peer.failure.detail))
     header = "peer", "state", "dataset", "studies left", "columns"
     text = columns(header, rows, "There are no peers yet. Ask the operator to invite one.")
     return Result(found[0] if name else found, text)
