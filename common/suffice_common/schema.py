@@ -1,13 +1,14 @@
 """The base of every document that crosses a boundary: a file, a request or a query."""
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from suffice_common.errors import suggest
 
 MAX_TEXT = 1_000  # characters in a name or a level; longer cells are free text, not categories
+MAX_FAULTS = 10  # in one message
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
 Level = Annotated[str, StringConstraints(max_length=MAX_TEXT)]
@@ -29,12 +30,17 @@ class Document(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """One line that names each wrong field and what is wrong with it."""
+    roots = [kind for kind in _kinds(Document) if kind.__name__ == error.title]
+    return explain_faults(error.errors(include_input=False), roots)
+
+
+def explain_faults(found: Sequence[Mapping[str, Any]], roots: list[type[Document]]) -> str:
+    """The same from pydantic's list of errors, whose places start at one of `roots`."""
     faults = []
-    for fault in error.errors(include_input=False)[:10]:
+    for fault in found[:MAX_FAULTS]:
         place = ".".join(map(str, fault["loc"]))
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
-            roots = [kind for kind in _kinds(Document) if kind.__name__ == error.title]
             hint = suggest(str(fault["loc"][-1]).lower(), _fields_at(roots, fault["loc"][:-1]))
             message += hint and f".{hint}"
         faults.append(f'"{place}": {message}' if place else message)

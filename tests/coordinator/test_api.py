@@ -85,7 +85,8 @@ def test_a_check_and_a_refused_study_spend_nothing(running, client):
         ({"peers": ["bank", "insurerr"]}, "unknown_peer", 'Did you mean "insurer"'),
         ({"shared": ["postcode"]}, "unknown_column", "postcode"),
         ({"layout": "diagonal"}, "invalid_request", '"layout"'),
-        ({"lable": "y"}, "invalid_request", '"lable"'),
+        ({"lable": "y"}, "invalid_request", '"lable": Extra inputs are not permitted. Did you'),
+        ({"shift": {"kind": "relative", "alfa": 0}}, "invalid_request", 'Did you mean "alpha"'),
     ]:
         for path in ("/v1/studies/check", "/v1/studies"):
             code, detail = refusal(client.post(path, json=STUDY | change))

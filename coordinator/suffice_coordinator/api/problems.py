@@ -16,13 +16,12 @@ from suffice_common.errors import (
     StoreUnavailable,
     SufficeError,
 )
-from suffice_common.schema import Document
+from suffice_common.schema import Document, explain_faults
 
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 MAX_DETAIL = 4_000  # characters; a message may quote a name of any length from the request
-MAX_FAULTS = 10
 
 
 class Problem(Document):
@@ -70,7 +69,7 @@ async def _respond(request: Request, error: Exception) -> Response:
         case SufficeError():
             return problem(error)
         case RequestValidationError():
-            return problem(InvalidRequest(_faults(error)))
+            return problem(InvalidRequest(_faults(request, error)))
         case HTTPException(status_code=HTTPStatus.NOT_FOUND):
             return problem(NotFound(f"nothing is at {path}. /openapi.json lists the paths."))
         case HTTPException(status_code=HTTPStatus.METHOD_NOT_ALLOWED):
@@ -93,9 +92,8 @@ def _allowed(request: Request) -> str:
     )
 
 
-def _faults(error: RequestValidationError) -> str:
-    return "; ".join(
-        f'"{".".join(map(str, fault["loc"][1:] or fault["loc"]))}": '
-        + fault["msg"].removeprefix("Value error, ")
-        for fault in error.errors()[:MAX_FAULTS]
-    )
+def _faults(request: Request, error: RequestValidationError) -> str:
+    """FastAPI starts each place with the part of the request, such as "body" or "query"."""
+    faults = [fault | {"loc": fault["loc"][1:] or fault["loc"]} for fault in error.errors()]
+    body = request.scope["route"].body_field
+    return explain_faults(faults, [body.field_info.annotation] if body else [])
