@@ -1,4 +1,4 @@
-"""A PostgreSQL server that a drill may crash and start again."""
+"""A real PostgreSQL server for tests, drills and benchmarks. It may crash and start again."""
 
 import os
 import shutil
@@ -11,15 +11,18 @@ AS_NOBODY = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
 
 
 def binaries():
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    if not (found := shutil.which("initdb") or max(debian, default=None)):
+        raise FileNotFoundError("PostgreSQL's server is not installed. On Debian: make servers")
     return Path(found).resolve().parent
 
 
 class Postgres(AbstractContextManager):
     """On a socket in `home`, and on TCP only if given a `host`. `on` prefixes its commands."""
 
-    def __init__(self, home, user="suffice", password="drill", host="", on=()):
-        self.home, self._host, self._on = home, host, on
+    def __init__(self, home, user="suffice", password="drill", host="", on=(), durable=True):
+        self.home, self._on = home, on
+        self._options = f"-c listen_addresses={host} -c fsync={durable} -k {home}"
         self.url = f"postgresql://{user}:{password}@/postgres?host={home}"
         home.mkdir(exist_ok=True)
         (home / "password").write_text(password)
@@ -30,8 +33,7 @@ class Postgres(AbstractContextManager):
         self._run("initdb", *login, "--no-sync", "--no-locale", "--encoding=UTF8")
 
     def start(self):
-        options = f"-c listen_addresses={self._host} -k {self.home}"
-        self._run("pg_ctl", "--log=log", "-o", options, "start")
+        self._run("pg_ctl", "--log=log", "-o", self._options, "start")
 
     def crash(self):
         """With no checkpoint, so the next start recovers from the write-ahead log."""
