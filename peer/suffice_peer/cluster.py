@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, TypeVar
 from suffice_common.errors import InvalidConfig, PeerUnavailable, VersionMismatch
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Security
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 PATIENCE = 30  # seconds for the scheduler to answer, and again for it to have a worker
+TLS_SETTINGS = "distributed.comm.tls in Dask's configuration"
 
 log = logging.getLogger(__name__)
 
@@ -61,22 +62,46 @@ def connected(scheduler: str) -> Iterator[Cluster]:
     require_dask()
     from distributed import Client
 
+    security = _security(scheduler)
     try:
-        client = Client(scheduler, timeout=PATIENCE, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise _unavailable(f"cannot reach the Dask scheduler {scheduler} ({error})") from None
+        client = Client(scheduler, timeout=PATIENCE, set_as_default=False, security=security)
+    except (OSError, ValueError) as error:
+        cause = f"cannot reach the Dask scheduler {scheduler} ({str(error) or error.__cause__})"
+        also = f" or {TLS_SETTINGS}" if scheduler.startswith("tls:") else ""
+        raise _unavailable(f'{cause}. Start the cluster, or correct "scheduler"{also}.') from None
     with client:
         with suppress(TimeoutError):
             client.wait_for_workers(1, timeout=PATIENCE)
         threads = sorted(name for name, count in client.nthreads().items() for _ in range(count))
         if not threads:
-            raise _unavailable(f"the Dask scheduler {scheduler} has no worker")
+            raise _unavailable(f"the Dask scheduler {scheduler} has no worker. Start one.")
         yield Cluster(client, threads)
 
 
-def _unavailable(cause: str) -> PeerUnavailable:
+def _security(scheduler: str) -> "Security":
+    """Checked first, since a client that fails on these stays open and stalls the peer's exit."""
+    from distributed import Security
+
+    try:
+        security = Security()
+        context = security.get_connection_args("client")["ssl_context"]
+    except (OSError, ValueError) as error:
+        raise _unavailable(
+            f"cannot load the certificates for Dask ({error}). Correct {TLS_SETTINGS}."
+        ) from None
+    if scheduler.startswith("tls:") and not context:
+        raise _unavailable(
+            f"{scheduler} needs certificates. Set ca-file, client.cert and client.key under "
+            f"{TLS_SETTINGS}."
+        )
+    if scheduler.startswith("tcp:") and security.require_encryption:
+        raise _unavailable('Dask is set to require encryption. Write "scheduler" with tls://.')
+    return security
+
+
+def _unavailable(message: str) -> PeerUnavailable:
     """It is logged here, since the gate keeps the text of a query's failure out of the log."""
-    error = PeerUnavailable(f'{cause}. Start the cluster, or correct "scheduler".')
+    error = PeerUnavailable(message)
     log.error("%s", error)
     return error
 

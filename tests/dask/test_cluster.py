@@ -5,6 +5,7 @@ import signal
 import socket
 from functools import partial
 
+import dask
 import numpy as np
 import polars as pl
 import pytest
@@ -13,6 +14,7 @@ from distributed import LocalCluster
 from suffice_common.encoding import Encoding
 from suffice_common.errors import PeerUnavailable, UnreadableTable
 from suffice_common.queries import Blocks, Buckets, Histogram, Moments, Profile, Scores, Step
+from suffice_common.tls import Authority
 from suffice_common.weightings import Hashing, Linear, Residual
 from suffice_peer import cluster
 from suffice_peer.engine import Engine, crews, sums
@@ -50,18 +52,32 @@ QUERIES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def scheduler():
-    with LocalCluster(
-        n_workers=2,
+def local_cluster(workers, **settings):
+    return LocalCluster(
+        n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
         scheduler_port=0,
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
         memory_limit=0,
-    ) as running:
+        **settings,
+    )
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with local_cluster(2) as running:
         yield running.scheduler_address
+
+
+def certificates(folder):
+    """Dask's own configuration for TLS, under a new authority."""
+    Authority.create().issue("dask", "peer").save(folder)
+    pair = {"cert": str(folder / "cert.pem"), "key": str(folder / "key.pem")}
+    tls = {"ca-file": str(folder / "ca.pem"), "client": pair, "scheduler": pair, "worker": pair}
+    tls = dask.config.merge(dask.config.get("distributed.comm.tls"), tls)
+    return {"distributed.comm.tls": tls, "distributed.comm.require-encryption": True}
 
 
 def partitioned(folder, kind="parquet"):
@@ -146,3 +162,27 @@ def test_a_scheduler_that_is_down_is_named(tmp_path, monkeypatch):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(PeerUnavailable, match=address):
             snapshot_of(partitioned(tmp_path / "table"), tmp_path / "state", address)
+
+
+def test_tls_takes_its_certificates_from_dasks_configuration(tmp_path):
+    path, ours = partitioned(tmp_path / "table"), certificates(tmp_path / "ours")
+    with dask.config.set(ours):
+        running = local_cluster(1, protocol="tls://")
+    with running:
+        address = running.scheduler_address
+        assert address.startswith("tls://")
+        with dask.config.set(ours):
+            remote = Engine(snapshot_of(path, tmp_path / "remote", address), address)
+            total = remote.compute(BLOCKS, holdout=0, exact=False)
+        lost = {"distributed.comm.tls.client.key": str(tmp_path / "lost.pem")}
+        for settings, where, advice in (
+            ({}, address, "needs certificates"),
+            (certificates(tmp_path / "strangers"), address, "does not match.*distributed.comm.tls"),
+            (ours | lost, address, "cannot load the certificates"),
+            (ours, address.replace("tls", "tcp"), "with tls://"),
+        ):
+            with dask.config.set(settings), pytest.raises(PeerUnavailable, match=advice):
+                snapshot_of(path, tmp_path / "refused", where)
+    local = Engine(snapshot_of(path, tmp_path / "local")).compute(BLOCKS, holdout=0, exact=False)
+    assert local.values.any()
+    np.testing.assert_array_equal(total.values, local.values, strict=True)
