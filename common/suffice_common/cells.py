@@ -3,15 +3,20 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from suffice_common.arrays import Integers, Mask, Vector
 
+T = TypeVar("T", bound=np.generic)
+
 MISSING = ""  # the level of a missing cell
+_REPEATS = 8  # rows for each possible number, from which a look-up beats reading every row
 _EPOCH = date(1970, 1, 1).toordinal()
 # No leading zero, since 0800 is a code. At most 15 digits before the point: a float holds no more.
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -86,6 +91,34 @@ class Cells:
                 codes[row] = texts.setdefault(text, len(texts))
         return cls(len(levels), numbers, days, codes, tuple(texts))
 
+    def at(self, rows: Integers) -> "Cells":
+        numbers, days = (None if v is None else v.take(rows) for v in (self.numbers, self.days))
+        codes = None if self.codes is None else self.codes.take(rows)
+        return Cells(len(rows), numbers, days, codes, self.texts)
+
+    def each(self, read: Callable[["Cells"], NDArray[T]]) -> NDArray[T]:
+        """`read(self)`, for a `read` that takes each cell alone. It is spared most repeats."""
+        few, index = self._dictionary() or (self, None)
+        return read(few) if index is None else read(few).take(index)
+
+    def _dictionary(self) -> tuple["Cells", Integers] | None:
+        """If they are all text or all close whole numbers: the possible cells, and each row's."""
+        if self.days is not None:
+            return None
+        if self.numbers is None and self.codes is not None:
+            codes = np.arange(-1, len(self.texts))
+            return Cells(len(codes), codes=codes, texts=self.texts), self.codes + 1
+        if self.numbers is None or self.codes is not None or not self.rows:
+            return None
+        low, high = self.numbers.min(), self.numbers.max()  # NaN if any is
+        if not (high - low < self.rows / _REPEATS and abs(low) < 2**31):
+            return None
+        index = self.numbers.astype(np.intp)
+        if not (index == self.numbers).all():
+            return None
+        index -= int(low)
+        return Cells(int(high - low) + 1, np.arange(low, high + 1)), index
+
     def missing(self) -> Mask:
         absent = np.ones(self.rows, dtype=np.bool_)
         for values in (self.numbers, self.days):
@@ -95,6 +128,13 @@ class Cells:
 
     def levels(self) -> tuple[Integers, list[str]]:
         """Every cell as a level: an index for each row, and the levels, MISSING first."""
+        if self.numbers is not None and (dictionary := self._dictionary()):
+            few, index = dictionary
+            held = np.bincount(index) > 0
+            return np.cumsum(held).take(index), few.at(np.flatnonzero(held))._levels()[1]
+        return self._levels()
+
+    def _levels(self) -> tuple[Integers, list[str]]:
         index = np.zeros(self.rows, dtype=np.intp) if self.codes is None else self.codes + 1
         levels = [MISSING, *self.texts]
         whole_days = None if self.days is None else np.floor(self.days)
@@ -119,8 +159,8 @@ class Cells:
             if values is not None and wanted:
                 values = np.floor(values) if parse is day_of else values
                 known, place = np.array(wanted).T
-                nearest = np.minimum(np.searchsorted(known, values), len(known) - 1)
-                found = np.where(known[nearest] == values, place.astype(np.intp)[nearest], found)
+                rows = np.flatnonzero(np.isin(values, known))
+                found[rows] = place.astype(np.intp)[np.searchsorted(known, values[rows])]
         if MISSING in places:
             found[self.missing()] = places[MISSING]
         return found

@@ -63,6 +63,9 @@ class Encoding(Document):
 
     def locate(self, cells: Cells) -> Vector:
         """Each row's slot. A fraction, as in 2.25, is the share that goes to the next slot."""
+        return cells.each(self._locate)
+
+    def _locate(self, cells: Cells) -> Vector:
         other = self.width - 1.0
         values = cells.days if self.dates else cells.numbers
         if self.knots and values is not None:
@@ -70,14 +73,17 @@ class Encoding(Document):
             place[np.isnan(values)] = other
         else:
             place = np.full(cells.rows, other)
-        if not self.levels:
-            return place
-        level = cells.match(self.levels)
-        return np.where(level >= 0, level + float(len(self.knots)), place)
+        if self.levels:
+            level = cells.match(self.levels)
+            np.add(level, len(self.knots), out=place, where=level >= 0)
+        return place
 
     def positions(self, cells: Cells) -> Integers:
         """`locate`, rounded to an index into `grid`, so that sums over rows are exact integers."""
-        place = self.locate(cells)
+        return cells.each(self._positions)
+
+    def _positions(self, cells: Cells) -> Integers:
+        place = self._locate(cells)
         last = max(len(self.knots) - 1, 0)
         place += np.minimum(place, last) * (GRAIN - 1) + 0.5
         return place.astype(np.uint16)

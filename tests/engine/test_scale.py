@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from suffice_common.cells import Cells
 from suffice_common.encoding import GRAIN, Encoding, gram_cells
 from suffice_common.queries import Blocks, Moments, Scores, Step
 from suffice_common.weightings import Linear, Residual
 from suffice_peer.engine import Engine, compute, selection
+from suffice_peer.engine import sums as engine_sums
 from suffice_peer.engine.keys import key_hashes
 from tests.memory import MemorySnapshot
 
@@ -42,6 +44,35 @@ def test_columns_of_many_levels_give_the_dense_products(table, chunk_rows):
     np.testing.assert_array_equal(gram, (rows.T @ rows)[gram_cells(COLUMNS)])
     (blocks,) = sums(table, Blocks(rho=1, label=LABEL, columns=COLUMNS), chunk_rows)
     np.testing.assert_array_equal(blocks[:, 1:], np.eye(3)[table["y"]].T @ rows)
+
+
+@pytest.mark.parametrize("few_columns", [0, 24])
+@pytest.mark.parametrize("chunk_rows", [40_000, 1_000])
+def test_tallied_numbers_give_the_dense_products(monkeypatch, few_columns, chunk_rows):
+    monkeypatch.setattr(engine_sums, "FEW_COLUMNS", few_columns)
+    rng, knots = np.random.default_rng(2), {"a": 9, "b": 2, "c": 8, "sex": 0}
+    columns = [Encoding(name=n, knots=tuple(range(k)), levels=("-1",)) for n, k in knots.items()]
+    table = {name: rng.integers(8 * GRAIN, size=40_000) / GRAIN for name in knots}
+    parts = []
+    for name, count in knots.items():
+        level = rng.random(40_000) < 0.2
+        hats = np.maximum(1 - np.abs(table[name].clip(0, count - 1)[:, None] - range(count)), 0)
+        parts += [hats * ~level[:, None], level[:, None], (~level & (not count))[:, None]]
+        table[name][level] = -1
+    rows = GRAIN * np.hstack(parts)
+    gram = sums(table, Moments(rho=1, panels=[columns]), chunk_rows)
+    np.testing.assert_array_equal(gram, (rows.T @ rows)[gram_cells(columns)])
+
+
+@pytest.mark.parametrize("low", [-3, 0, 2**31 - 20, 2**40])
+def test_repeated_whole_numbers_are_read_as_each_would_be_alone(low):
+    numbers = low + np.random.default_rng(3).choice([0.0, 1, 2, 7, 30], size=400)
+    column = Encoding(name="x", knots=(low + 1, low + 9), levels=(str(low + 2),))
+    cells, alone = Cells(400, numbers), [Cells(1, numbers[j : j + 1]) for j in range(400)]
+    np.testing.assert_array_equal(column.positions(cells), [column.positions(c)[0] for c in alone])
+    index, levels = cells.levels()
+    assert [levels[place] for place in index] == [f"{number:.0f}" for number in numbers]
+    assert len(levels) == 6
 
 
 def test_small_pieces_and_a_full_cache_change_nothing(table, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from random import randrange
 from threading import Lock
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from suffice_common.arrays import Integers, Mask
+from suffice_common.cells import Cells
 from suffice_common.encoding import Encoding
 from suffice_common.queries import Bags, Grouping
 from suffice_common.weightings import Hashing
@@ -58,6 +60,28 @@ class Scope:
 
 
 @dataclass(frozen=True)
+class _Arranged:
+    """A chunk with its held-out rows last, so that no round has to pick rows out."""
+
+    source: Chunk
+    held_out: Mask
+
+    @property
+    def rows(self) -> int:
+        return self.source.rows
+
+    @cached_property
+    def _order(self) -> Integers:
+        return np.concatenate([np.flatnonzero(~self.held_out), np.flatnonzero(self.held_out)])
+
+    def cells(self, name: str) -> Cells:
+        return self.source.cells(name).at(self._order)
+
+    def fingerprints(self) -> NDArray[np.uint64]:
+        return self.source.fingerprints()[self._order]
+
+
+@dataclass(frozen=True)
 class Encoded:
     """A chunk, with whatever has been worked out from it before."""
 
@@ -73,14 +97,19 @@ class Encoded:
         return self.remembered(column, lambda: column.positions(self.chunk.cells(column.name)))
 
     def select(self, scope: Scope) -> "Selection":
-        labels = self._labels(scope.label)
-        keep: Mask = labels < (len(scope.label.levels) if scope.label else 1)
-        if scope.dropped:
-            keep &= ~np.isin(labels, scope.dropped)
+        encoded, span = self, slice(0, self.chunk.rows)
         if scope.rows != "all":
-            keep &= self._held_out(scope.holdout, scope.seed) == (scope.rows == "held_out")
-        index = slice(None) if keep.all() else np.flatnonzero(keep)
-        return Selection(self, index, labels[index].astype(np.intp), scope.moves)
+            held_out = self._held_out(scope.holdout, scope.seed)
+            key = self.key, scope.holdout, scope.seed
+            encoded = Encoded(key, _Arranged(self.chunk, held_out), self.cache)
+            border = self.chunk.rows - np.count_nonzero(held_out)
+            span = slice(0, border) if scope.rows == "training" else slice(border, span.stop)
+        labels = encoded._labels(scope.label)
+        keep: Mask = labels[span] < (len(scope.label.levels) if scope.label else 1)
+        if scope.dropped:
+            keep &= ~np.isin(labels[span], scope.dropped)
+        index = span if keep.all() else span.start + np.flatnonzero(keep)
+        return Selection(encoded, index, labels[index].astype(np.intp), scope.moves)
 
     def _labels(self, label: Grouping | None) -> Integers:
         if isinstance(label, Bags):
@@ -121,9 +150,10 @@ class Selection:
             yield replace(self, index=index[some], labels=self.labels[some])
 
     def positions(self, column: Encoding) -> Integers:
-        positions = self.encoded.positions(column)[self.index].astype(np.intp)
+        """Perhaps the cache's own 16 bits, so widen them before any arithmetic."""
+        positions = self.encoded.positions(column)[self.index]
         moves = self.moves.get(column)
-        return positions if moves is None else moves[positions]
+        return positions if moves is None else moves.take(positions)
 
     def buckets(self, hashing: Hashing) -> Integers:
         """Each row's bucket. A blank key gets the number after the last."""

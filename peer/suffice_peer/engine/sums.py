@@ -1,6 +1,6 @@
 """One chunk's share of each query. Every function returns integers that add across chunks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from suffice_peer.engine.selection import Selection
 from suffice_peer.engine.weights import importances, logits, row_weights
 
 WEIGHT_GRAIN = 1 << 16  # steps in a step query's clip
-MANY_LEVELS = 12  # from here on, grouping by a column costs less than multiplying by its slots
+MANY_SLOTS = 8  # from here on, grouping by a column costs less than multiplying by its slots
+FEW_COLUMNS = 24  # up to here, tallying every pair costs less than writing the rows out
+ROWS_PER_TALLY = 2  # with fewer, the table of two numbers' positions costs more than their rows
 SLAB = (1 << 24) // GRAIN**2  # rows whose products float32 still adds exactly
 
 
@@ -37,23 +39,46 @@ def moments(query: Moments, selection: Selection) -> Integers:
 
 
 def _gram(columns: Sequence[Encoding], selection: Selection) -> Matrix:
-    """A column of many levels groups the others' sums. Only the rest are multiplied out."""
-    where = spans(columns)
-    grouping = [j for j, c in enumerate(columns) if not c.knots and c.width >= MANY_LEVELS]
-    rest = [j for j in range(len(columns)) if j not in grouping]
+    """Each pair with a wide column is tallied. Only the narrow ones are multiplied out."""
+    where, finest = spans(columns), max(len(column.grid()[0]) for column in columns)
+    wide = [
+        (c.width >= MANY_SLOTS or len(columns) <= FEW_COLUMNS)
+        and (not c.knots or ROWS_PER_TALLY * c.width * finest < selection.rows)
+        for c in columns
+    ]
+    narrow = [j for j in range(len(columns)) if not wide[j]]
     gram = np.zeros((total_width(columns),) * 2)
-    slots = [slot for j in rest for slot in range(where[j].start, where[j].stop)]
-    gram[np.ix_(slots, slots)] = _products([columns[j] for j in rest], selection)
-    for place, j in enumerate(grouping):
-        level = selection.positions(columns[j])
-        for k in (*grouping[:place], *rest):
-            sums = GRAIN * _by_group(columns[k], level, columns[j].width, selection)
+    slots = [slot for j in narrow for slot in range(where[j].start, where[j].stop)]
+    gram[np.ix_(slots, slots)] = _products([columns[j] for j in narrow], selection)
+    # The first of a pair groups the rows: levels if it can be, since that takes no weights.
+    order = sorted(range(len(columns)), key=lambda j: (bool(columns[j].knots), not wide[j]))
+    for place, j in enumerate(order):
+        pairs = [k for k in order[place + (not columns[j].knots) :] if wide[j] or wide[k]]
+        tallies = _crossed(columns[j], [columns[k] for k in pairs], selection)
+        for k, sums in zip(pairs, tallies, strict=True):
             gram[where[j], where[k]], gram[where[k], where[j]] = sums, sums.T
     return gram
 
 
+def _crossed(by: Encoding, columns: Sequence[Encoding], selection: Selection) -> Iterator[Matrix]:
+    """For each column, the (by.width, width) sums of products."""
+    own = selection.positions(by)
+    if not (by.knots and columns):
+        yield from (GRAIN * _by_group(column, own, by.width, selection) for column in columns)
+        return
+    slot, spill = by.grid()
+    group, shares = slot.astype(np.uint16).take(own), (GRAIN - spill + 1j * spill).take(own)
+    for column in columns:
+        mass = np.zeros((by.width, len(column.grid()[0])), dtype=np.complex128)
+        np.add.at(mass.ravel(), _cells(group, selection.positions(column), *mass.shape), shares)
+        both = _to_slots(column, mass)
+        both.real[1:] += both.imag[:-1]
+        yield both.real
+
+
 def _products(columns: Sequence[Encoding], selection: Selection) -> Matrix:
-    width = total_width(columns)
+    if not (width := total_width(columns)):
+        return np.zeros((0, 0))
     stride = width + 1  # the last slot spills nothing, into a spare cell
     cell = np.empty((len(columns), selection.rows), dtype=np.int32)
     upper = np.empty(cell.shape, dtype=np.float32)
@@ -80,8 +105,8 @@ def blocks(query: Blocks, selection: Selection) -> Integers:
         slot, spill = column.grid()
         nearest = slot + (2 * spill >= GRAIN)
         signature = signature * column.width + nearest[selection.positions(column)]
-    group = signature * query.label_count + selection.labels
     groups = query.shape[0] * query.label_count
+    group = (signature * query.label_count + selection.labels).astype(np.min_scalar_type(groups))
     parts: list[Matrix] = [GRAIN * 1.0 * np.bincount(group, minlength=groups)[:, None]]
     parts += [_by_group(column, group, groups, selection) for column in query.columns]
     return np.hstack(parts).astype(np.int64).reshape(query.shape)
@@ -91,14 +116,20 @@ def _by_group(column: Encoding, group: Integers, groups: int, selection: Selecti
     """(groups, width): the sum of each group's encoded rows."""
     (slot, spill), positions = column.grid(), selection.positions(column)
     if groups * len(slot) <= selection.rows:  # then it is quicker to count positions first
-        positions += group * len(slot)
-        counts = np.bincount(positions, minlength=groups * len(slot))
-        return _to_slots(column, counts.reshape(groups, -1))
-    cell, cells = group * column.width + slot.take(positions), groups * column.width
+        cell = _cells(group, positions, groups, len(slot))
+        return _to_slots(column, np.bincount(cell, None, groups * len(slot)).reshape(groups, -1))
+    cell, cells = group * np.intp(column.width) + slot.take(positions), groups * column.width
     sums = GRAIN * 1.0 * np.bincount(cell, minlength=cells)
     if column.knots:
         sums -= np.diff(np.bincount(cell, spill.take(positions), minlength=cells), prepend=0)
     return sums.reshape(groups, column.width)
+
+
+def _cells(row: Integers, column: Integers, rows: int, columns: int) -> Integers:
+    """Places in a flattened table, worked out in the narrowest type, which is the quickest."""
+    kind = np.promote_types(np.min_scalar_type(rows * columns), np.uint16)
+    cells = row.astype(kind, copy=False) * kind.type(columns) + column.astype(kind, copy=False)
+    return cells.astype(np.intp)
 
 
 def _to_slots(column: Encoding, mass: NDArray[Any]) -> NDArray[Any]:
@@ -134,8 +165,9 @@ def step(query: Step, selection: Selection) -> Integers:
         query.columns, spans(query.columns, 1), positions, strict=True
     ):
         mass = np.zeros((len(pairs), len(column.grid()[0])), dtype=np.complex128)
+        index = position.astype(np.intp)
         for cells, pair in zip(mass, pairs, strict=True):
-            np.add.at(cells, position, pair)
+            np.add.at(cells, index, pair)
         sums[:, span] = _to_slots(column, mass)
     apart = np.stack([sums.real, sums.imag], axis=1).reshape(-1, query.shape[1])
     return apart[: query.shape[0]].astype(np.int64)

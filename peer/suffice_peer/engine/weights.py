@@ -34,7 +34,7 @@ def logits(
 ) -> Matrix:
     """(rows, outputs)."""
     weights = np.array(model.weights).T
-    total = np.tile(weights[0], (rows, 1))
+    total = np.full((rows, weights.shape[1]), weights[0])
     for column, span, position in zip(columns, spans(columns, 1), positions, strict=True):
         (slot, spill), own = column.grid(), weights[span]
         low, high = (own.take(each, axis=0, mode="clip") for each in (slot, slot + 1))
@@ -123,7 +123,7 @@ def _plain_weights(
         case Assignment():
             offsets = np.array(weighting.offsets).take(selection.labels, axis=0)
             return softmax(scores + offsets) - 1 / max(weighting.outputs, 2)
-    return np.hstack([gradient, weighting.curvature * curvature])
+    return np.vstack([gradient.T, weighting.curvature * curvature.T]).T
 
 
 def _forward(weighting: Posterior, chances: Matrix, selection: Selection) -> tuple[Matrix, Matrix]:
