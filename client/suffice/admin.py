@@ -7,7 +7,6 @@ from pydantic import TypeAdapter
 from suffice.connection import Connection, path_of
 from suffice.documents import document
 from suffice_common.audit import Head, Record
-from suffice_common.schema import Document
 from suffice_coordinator.access import (
     InvitationRequest,
     InvitationStatus,
@@ -17,23 +16,7 @@ from suffice_coordinator.access import (
     Token,
     TokenRequest,
 )
-
-
-class _Tokens(Document):
-    tokens: list[Token]
-
-
-class _Invitations(Document):
-    invitations: list[InvitationStatus]
-
-
-class _Members(Document):
-    members: list[Member]
-
-
-class _Records(Document):
-    records: list[Record]
-    next: int | None
+from suffice_coordinator.listings import InvitationList, MemberList, RecordList, TokenList
 
 
 class Admin:
@@ -48,7 +31,7 @@ class Admin:
         return self._ask(IssuedToken, "POST", path_of("tokens"), request)
 
     def tokens(self) -> list[Token]:
-        return self._ask(_Tokens, "GET", path_of("tokens")).tokens
+        return self._ask(TokenList, "GET", path_of("tokens")).tokens
 
     def revoke_token(self, name: str) -> None:
         self._send("DELETE", path_of("tokens", name))
@@ -61,14 +44,14 @@ class Admin:
         return self._ask(IssuedInvitation, "POST", path_of("invitations"), request)
 
     def invitations(self) -> list[InvitationStatus]:
-        return self._ask(_Invitations, "GET", path_of("invitations")).invitations
+        return self._ask(InvitationList, "GET", path_of("invitations")).invitations
 
     def revoke_invitation(self, invitation_id: str) -> None:
         self._send("DELETE", path_of("invitations", invitation_id))
 
     def members(self) -> list[Member]:
         """Every peer on record, revoked ones included. No peer is asked."""
-        return self._ask(_Members, "GET", path_of("members")).members
+        return self._ask(MemberList, "GET", path_of("members")).members
 
     def revoke_peer(self, name: str) -> None:
         """End a peer's certificates at once. Its running studies fail."""
@@ -82,7 +65,7 @@ class Admin:
         """Who did what, newest first, fetched `page` records at a time."""
         before = None
         while True:
-            found = self._ask(_Records, "GET", path_of("audit"), limit=page, before=before)
+            found = self._ask(RecordList, "GET", path_of("audit"), limit=page, before=before)
             yield from found.records
             if (before := found.next) is None:
                 return

@@ -13,9 +13,9 @@ from suffice.connection import Connection, File, path_of
 from suffice.documents import Fields, document
 from suffice_common.errors import Conflict, CoordinatorUnavailable, InvalidRequest
 from suffice_common.model import ModelFile
-from suffice_common.schema import Document
 from suffice_common.study import Refit, Study
 from suffice_coordinator.access import Token
+from suffice_coordinator.listings import PeerList, StudyList
 from suffice_coordinator.predictions import Cases, Parts, Prediction, Predictions
 from suffice_coordinator.status import PeerStatus, State, StudyStatus
 
@@ -28,15 +28,6 @@ GLANCE = 1.0  # seconds that each look at a study waits for it to end
 PATIENCE = 60.0  # seconds of silence that a wait outlasts: a restart, after which studies resume
 
 Progress = Callable[[str], object]
-
-
-class _Peers(Document):
-    peers: list[PeerStatus]
-
-
-class _Studies(Document):
-    studies: list[StudyStatus]
-    next: str | None
 
 
 class Client:
@@ -76,7 +67,7 @@ class Client:
 
     def peers(self) -> list[PeerStatus]:
         """Every peer, with the columns and the budget that it offers now."""
-        return self._ask(_Peers, "GET", path_of("peers")).peers
+        return self._ask(PeerList, "GET", path_of("peers")).peers
 
     def peer(self, name: str) -> PeerStatus:
         return self._ask(PeerStatus, "GET", path_of("peers", name))
@@ -121,7 +112,7 @@ class Client:
         before = None
         while True:
             path = path_of("studies")
-            found = self._ask(_Studies, "GET", path, state=state, limit=page, before=before)
+            found = self._ask(StudyList, "GET", path, state=state, limit=page, before=before)
             yield from found.studies
             if (before := found.next) is None:
                 return
@@ -143,12 +134,9 @@ class Client:
 
     def releases(self, study: "str | Model") -> "list[ReleasedTable]":
         """What left the peers, as named tables."""
-        from suffice_coordinator.methods.released import ReleasedTable
+        from suffice_coordinator.methods.released import TableList
 
-        class Tables(Document):
-            tables: list[ReleasedTable]
-
-        return self._ask(Tables, "GET", _study(study, "releases")).tables
+        return self._ask(TableList, "GET", _study(study, "releases")).tables
 
     def release(self, study: "str | Model", peer: str, name: str) -> "ReleasedTable":
         from suffice_coordinator.methods.released import ReleasedTable

@@ -5,6 +5,7 @@ import re
 import pytest
 from starlette.datastructures import QueryParams
 
+from suffice_common.errors import StoreUnavailable
 from suffice_common.invitation import Invitation
 from suffice_common.model import ModelFile
 from suffice_common.report.model import model_report
@@ -170,6 +171,18 @@ def test_a_refit_takes_another_prior(running, visit):
     first = running.finish(run(visitor, UNLABELED)).id
     refit = study_id(visitor.submit(f"/studies/{first}/refit", prior="0.7"))
     assert running.service.model(refit).study.supervision.prior == 0.7
+
+
+def test_neither_a_page_nor_the_api_names_the_database(running, visit, monkeypatch, caplog):
+    def away():
+        raise StoreUnavailable("no route to db.internal")
+
+    visitor = visit("viewer")
+    monkeypatch.setattr(running.service, "peers", away)
+    for response in (visitor.get("/peers"), running.client.get("/v1/peers")):
+        assert response.status_code == 503
+        assert "database is away" in response.text and "db.internal" not in response.text
+    assert caplog.text.count("db.internal") == 2
 
 
 def test_an_admin_issues_and_revokes(running, visit):

@@ -6,40 +6,19 @@ from typing import Annotated
 from fastapi import Body, Query
 from fastapi.responses import StreamingResponse
 
-from suffice_common.audit import Head, Record
-from suffice_common.schema import Document
+from suffice_common.audit import Head
 from suffice_coordinator.access import (
     InvitationRequest,
-    InvitationStatus,
     IssuedInvitation,
     IssuedToken,
-    Member,
     Role,
-    Token,
     TokenRequest,
 )
 from suffice_coordinator.api import examples
 from suffice_coordinator.api.guard import Caller, Coordinator, router_for
+from suffice_coordinator.listings import InvitationList, MemberList, RecordList, TokenList
 
 router = router_for(Role.ADMIN)
-
-
-class TokenList(Document):
-    tokens: list[Token]
-
-
-class InvitationList(Document):
-    invitations: list[InvitationStatus]
-
-
-class MemberList(Document):
-    members: list[Member]
-
-
-class RecordList(Document):
-    records: list[Record]
-    next: int | None
-    """Send it as `before` for the next page. Null on the last."""
 
 
 class JsonLines(StreamingResponse):

@@ -38,12 +38,20 @@ class Problem(Document):
     """What errors with this code mean."""
 
 
+def detail_of(error: SufficeError) -> str:
+    """What a caller may read. A database's error may name its host and user, so it is logged."""
+    if isinstance(error, StoreUnavailable):
+        log.error("%s", error)
+        return "the database is away or full. Retry, or tell the operator."
+    return str(error)[:MAX_DETAIL]
+
+
 def problem(error: SufficeError, headers: Mapping[str, str] | None = None) -> Response:
     document = Problem(
         type=f"urn:suffice:problem:{error.code}",
         title=error.code.replace("_", " ").capitalize(),
         status=error.status,
-        detail=str(error)[:MAX_DETAIL],
+        detail=detail_of(error),
         code=error.code,
         help=type(error).__doc__ or "",
     )
@@ -63,9 +71,6 @@ def install(app: FastAPI) -> None:
 async def _respond(request: Request, error: Exception) -> Response:
     path = request.url.path
     match error:
-        case StoreUnavailable():
-            log.error("%s", error)  # its text may name the database's host and user
-            return problem(StoreUnavailable("the database is away or full. Retry, or see the log."))
         case SufficeError():
             return problem(error)
         case RequestValidationError():

@@ -8,13 +8,13 @@ from anyio import to_thread
 from fastapi import Body, Header, Query, Request, Response
 
 from suffice_common.model import ModelFile
-from suffice_common.schema import Document
 from suffice_common.study import Refit, Study
 from suffice_coordinator.access import Role, Token
 from suffice_coordinator.api import examples
 from suffice_coordinator.api.guard import Caller, Coordinator, router_for
+from suffice_coordinator.listings import PeerList, StudyList
 from suffice_coordinator.methods.forecast import Forecast
-from suffice_coordinator.methods.released import ReleasedTable
+from suffice_coordinator.methods.released import ReleasedTable, TableList
 from suffice_coordinator.predictions import Cases, Predictions
 from suffice_coordinator.status import PeerStatus, State, StudyStatus
 
@@ -31,20 +31,6 @@ IdempotencyKey = Annotated[
 ]
 
 reading, training = router_for(Role.VIEWER), router_for(Role.ANALYST)
-
-
-class PeerList(Document):
-    peers: list[PeerStatus]
-
-
-class StudyList(Document):
-    studies: list[StudyStatus]
-    next: str | None
-    """Send it as `before` for the next page. Null on the last."""
-
-
-class TableList(Document):
-    tables: list[ReleasedTable]
 
 
 @reading.get("/me", tags=["tokens"])

@@ -1,6 +1,5 @@
 """Answers to a browser, in the look of the model report."""
 
-import logging
 from datetime import UTC, datetime
 from functools import cache
 from http import HTTPStatus
@@ -10,12 +9,10 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 
-from suffice_common.errors import StoreUnavailable, SufficeError
+from suffice_common.errors import SufficeError
 from suffice_common.report.page import environment
-from suffice_coordinator.api.problems import MAX_DETAIL
+from suffice_coordinator.api.problems import detail_of
 from suffice_coordinator.console.sessions import form_proof
-
-log = logging.getLogger(__name__)
 
 ROOT = "/console"
 
@@ -23,13 +20,10 @@ ROOT = "/console"
 def page(
     request: Request, template: str, error: SufficeError | None = None, /, **values: object
 ) -> Response:
-    if isinstance(error, StoreUnavailable):
-        log.error("%s", error)  # its text may name the database's host and user
-        error = StoreUnavailable("the database is away or full. Retry, or tell the operator.")
     frame = {
         "caller": getattr(request.state, "caller", None),
         "proof": form_proof(request.state.key),
-        "error": error and _sentence(str(error)[:MAX_DETAIL]),
+        "error": error and _sentence(detail_of(error)),
     }
     text = _templates().get_template(f"{template}.html").render(frame | values)
     return HTMLResponse(text, error.status if error else HTTPStatus.OK)

@@ -39,6 +39,10 @@ class ReleasedTable(Document):
     rows: tuple[tuple[float | str | None, ...], ...]
 
 
+class TableList(Document):
+    tables: list[ReleasedTable]
+
+
 def released_tables(plan: Plan, exchanges: Sequence[Exchange]) -> list[ReleasedTable]:
     """In the order of release. A name that a peer repeats is numbered from its second use."""
     tables, seen = [], Counter[tuple[str, str]]()
