@@ -11,6 +11,7 @@ from suffice import simulation
 from suffice.cli import app
 from suffice_common import errors
 from suffice_common.model import ModelFile
+from suffice_common.report.summary import summary
 from suffice_common.study import Study
 from tests.federation import STUDY, WAIT, as_file, small_tables
 
@@ -42,7 +43,8 @@ def test_a_model_within_the_budget_and_nothing_left_behind(folder):
     assert {"income", "claims"} <= set(model.columns)
     assert [10 < spent.epsilon <= 12 for spent in model.privacy.values()] == [True, True]
     assert set(folder.rglob("*")) - before == {folder / "model.json"}
-    assert (result.stdout, result.stderr.splitlines()[-1]) == ("", "wrote model.json")
+    assert result.stdout == ""
+    assert result.stderr.endswith(f"wrote model.json\n{summary(model).text()}\n")
 
 
 def test_exact_is_approved_and_settings_come_from_a_toml(folder):

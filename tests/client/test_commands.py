@@ -131,6 +131,13 @@ def test_a_paused_peer_is_shown_as_paused(command, running):
     assert (states["bank"], states["insurer"]) == ("paused", "online")
 
 
+@pytest.mark.parametrize("name", ["predict", "combine"])
+def test_a_table_in_place_of_json_points_to_the_local_command(command, name):
+    Path("rows.CSV").write_text("income,claims\n30000,3\n")
+    refusal = command(f"study {name} ID rows.CSV", code=1).err
+    assert f"`suffice {name} model.json rows.CSV`" in refusal
+
+
 def test_proportions_come_from_a_table(command):
     bags = {"shared": [], "supervision": {"kind": "proportions", "bags": ["age_band"]}}
     save("study.json", STUDY | bags)
@@ -190,3 +197,8 @@ def test_the_package_and_the_command_import_nothing_heavy():
     code = "import sys, suffice.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pydantic", "polars", "httpx", "grpc"} & set(loaded)
+
+
+def test_a_summary_for_the_terminal_loads_no_templates():
+    code = "import sys, suffice_common.report.summary; sys.exit('jinja2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from suffice.cli.output import check_writable, replacing
+from suffice.cli.remote import say
 from suffice.threads import limit_blas
 from suffice_common.errors import InvalidConfig, InvalidStudy, UnknownPeer
 
 if TYPE_CHECKING:
+    from suffice_common.model import ModelFile
     from suffice_common.study import Study
 
 app = typer.Typer()
@@ -45,16 +47,17 @@ def simulate(
     check_writable(out, inputs)
     with federation(sources, epsilon=epsilon, exact=exact) as running:
         limit_blas()
-        model = running.train(_read_study(study, exact, proportions, sources), _say)
+        model = running.train(_read_study(study, exact, proportions, sources), say)
     with replacing(out, inputs) as file:
         file.write(model.model_dump_json().encode() + b"\n")
-    for warning in model.warnings:
-        _say(f"warning ({warning.code}): {warning.message}")
-    _say(f"wrote {out}")
+    say(f"wrote {out}")
+    _summarise(model)
 
 
-def _say(line: str) -> None:
-    typer.echo(line, err=True)
+def _summarise(model: "ModelFile") -> None:
+    from suffice_common.report.summary import summary
+
+    typer.echo(summary(model).text(), err=True)
 
 
 def _sources(options: list[str]) -> dict[str, Path]:

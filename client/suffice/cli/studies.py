@@ -9,13 +9,17 @@ import typer
 
 from suffice.cli.output import replacing
 from suffice.cli.remote import Result, columns, remote, say
+from suffice_common.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from suffice.client import Client
+    from suffice.documents import D
     from suffice.model import Model
     from suffice_common.study import Study
     from suffice_coordinator.predictions import Prediction
     from suffice_coordinator.status import StudyStatus
+
+TABLE_SUFFIXES = ".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls"
 
 peers_app = typer.Typer()
 app = typer.Typer(help="Check, train and follow studies at a coordinator.", no_args_is_help=True)
@@ -173,10 +177,9 @@ def predict(
     explain: Annotated[bool, typer.Option("--explain", help="Give the main reasons.")] = False,
 ) -> Result:
     """Score rows at the coordinator, which sees them. `suffice predict` keeps them here."""
-    from suffice.documents import document
     from suffice_coordinator.predictions import Cases
 
-    cases = document(Cases, rows, partial=partial or None, explain=explain or None)
+    cases = _body(Cases, rows, "predict", partial=partial or None, explain=explain or None)
     return _scores(client.predict(study_id, **cases.model_dump()))
 
 
@@ -188,10 +191,9 @@ def combine(
     partial: Partial = False,
 ) -> Result:
     """Add up, at the coordinator, the parts that peers scored on their own columns."""
-    from suffice.documents import document
     from suffice_coordinator.predictions import Parts
 
-    body = document(Parts, parts, partial=partial or None)
+    body = _body(Parts, parts, "combine", partial=partial or None)
     return _scores(client.combine(study_id, **body.model_dump()))
 
 
@@ -207,6 +209,21 @@ def _study(path: Path, proportions: Path | None) -> "Study":
     from suffice.documents import read_study
 
     return read_study(path, proportions)
+
+
+def _body(kind: "type[D]", path: Path, command: str, **changes: object) -> "D":
+    """A request from a JSON file. `command` does the same with tables, on this machine."""
+    from suffice.documents import document
+
+    try:
+        return document(kind, path, **changes)
+    except InvalidRequest:
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            raise
+    raise InvalidRequest(
+        f"{path} is a table, and this command takes JSON. Fetch the model with `suffice study "
+        f"model ID --out model.json`, then run `suffice {command} model.json {path}`."
+    )
 
 
 def _saved(fetch: "Callable[[], Model]", out: Path | None, *inputs: Path | None) -> "Model":
