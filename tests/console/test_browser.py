@@ -4,6 +4,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.expected_conditions import title_contains
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from suffice_common.study import Study
@@ -56,7 +57,14 @@ def test_from_sign_in_to_the_report(running, browser):
     tab_to(browser, ".skip", Keys.ENTER)
     for box in ("[value=bank]", "[value=insurer]", "[name=shared][value=age_band]"):
         tab_to(browser, box, Keys.SPACE)
-    assert not browser.find_element(By.NAME, "prior").is_displayed()
+    for name in ("prior", "target", "correction"):
+        assert not browser.find_element(By.NAME, name).is_displayed()
+    browser.find_element(By.CSS_SELECTOR, "[value=horizontal]").click()
+    assert not browser.find_element(By.NAME, "correction").is_displayed()
+    Select(browser.find_element(By.NAME, "target")).select_by_value("bank")
+    assert browser.find_element(By.NAME, "correction").is_displayed()
+    sound(browser)
+    browser.find_element(By.CSS_SELECTOR, "[value=vertical]").click()
     sound(browser)
     tab_to(browser, "[name=label]", "defaulted")
     tab_to(browser, "main button", Keys.ENTER)

@@ -2,6 +2,7 @@
 
 import re
 
+import polars as pl
 import pytest
 from starlette.datastructures import QueryParams
 
@@ -14,11 +15,12 @@ from suffice_coordinator.console import studies
 from suffice_coordinator.console.forms import study_of
 from suffice_peer.admin import set_paused
 from tests.console.visitor import COLUMN, Visitor, hidden, study_id, words
-from tests.federation import STUDY
+from tests.federation import STUDY, small_tables
 
 CLASSES = {"positive": "1", "negative": "0"}
 NOISY = STUDY | CLASSES | {"kind": "noisy", "rate_0_1": "0.1", "rate_1_0": "0.25"}
 UNLABELED = STUDY | CLASSES | {"kind": "positive_unlabeled", "prior": "0.6"}
+HORIZONTAL = {"layout": "horizontal", "shared": []}
 TRANSITION = {"0": {"0": 0.9, "1": 0.1}, "1": {"0": 0.25, "1": 0.75}}
 
 
@@ -43,6 +45,8 @@ def run(visitor, form):
             {"supervision": {"kind": "proportions", "bags": ["town"]}},
         ),
         ({"layout": "horizontal", "key": ["born"]}, {"layout": "horizontal", "shared": []}),
+        ({"target": "bank", "correction": "plain"}, {}),
+        (HORIZONTAL | {"target": "", "correction": "plain"}, HORIZONTAL),
         ({"key": ["born"], "method": "rado"}, {"key": ["born"], "method": "rado"}),
         ({"epsilon": "2", "rest": '{"epsilon": 1, "seed": 4}'}, {"epsilon": 1, "seed": 4}),
     ],
@@ -120,6 +124,19 @@ def test_the_report_and_the_model_are_the_services(running, visit, trained):
     assert report.partition("<main>")[2] in visitor.get(f"/studies/{trained}").text
     assert visitor.get(f"/studies/{trained}/report.html").text == report
     assert ModelFile.parse(visitor.get(f"/studies/{trained}/model.json").text) == model
+
+
+def test_a_study_for_a_target_runs_from_the_form_and_reports_its_shift(federation):
+    table = small_tables(8_000)["bank"]
+    poorer = table[4_000:].filter(pl.col("income") < 45_000).drop("defaulted")
+    running = federation({"bank": table[:4_000], "insurer": poorer})
+    with Visitor(running.client.base_url) as visitor:
+        visitor.sign_in(running.token("analyst"))
+        assert "The people of insurer" in words(visitor.get("/studies/new"))
+        form = STUDY | HORIZONTAL | {"target": "insurer", "correction": "relative"}
+        assert "Target insurer relative" in words(priced(visitor, form))
+        shown = words(visitor.get(f"/studies/{running.finish(run(visitor, form)).id}"))
+    assert "Target insurer: relative weights" in shown and "Shifted income" in shown
 
 
 def test_the_pages_of_a_table_hold_each_figure_once(running, visit, trained, monkeypatch):

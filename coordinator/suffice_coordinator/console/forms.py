@@ -28,11 +28,8 @@ def document(kind: type[D], form: QueryParams, fields: Mapping[str, object] | No
 
 
 def study_of(form: QueryParams) -> Study:
-    vertical = form.get("layout") == "vertical"  # otherwise the form hides these lists
-    lists = {name: form.getlist(name) if vertical else [] for name in ("shared", "key")}
-    fields = (
-        lists | {"peers": form.getlist("peers"), "supervision": _supervision(form)} | _rest(form)
-    )
+    fields: Fields = {"peers": form.getlist("peers"), "supervision": _supervision(form)}
+    fields |= _layout(form) | _rest(form)
     if not fields["peers"]:
         raise InvalidRequest("the study has no peer. Tick at least one.")
     return document(Study, form, fields)
@@ -68,6 +65,17 @@ def noise_rates(model: ModelFile) -> dict[tuple[int, int], float]:
 
 def rate_box(actual: int, seen: int) -> str:
     return f"rate_{actual}_{seen}"
+
+
+def _layout(form: QueryParams) -> Fields:
+    """The form hides the boxes of the other layout, but sends them too."""
+    if form.get("layout") == "vertical":
+        ignored = dict.fromkeys(_filled(form, "target"))
+        return {"shared": form.getlist("shared"), "key": form.getlist("key")} | ignored
+    fields: Fields = {"shared": [], "key": []}
+    if _filled(form, "target"):
+        fields["shift"] = {"kind": form.get("correction", "auto")}
+    return fields
 
 
 def _supervision(form: QueryParams) -> Fields:
