@@ -16,7 +16,7 @@ from suffice.cli import (
     simulate,
     studies,
 )
-from suffice.memory import reuse_freed_memory
+from suffice.memory import collect_less_garbage, reuse_freed_memory
 from suffice_common.errors import SufficeError
 
 # By an error's HTTP status: not allowed; absent or in another state; worth trying again.
@@ -45,6 +45,7 @@ app.add_typer(coordinator.app, name="coordinator")
 
 def main() -> None:
     reuse_freed_memory()
+    collect_less_garbage()
     try:
         app(prog_name="suffice")
     except SufficeError as error:

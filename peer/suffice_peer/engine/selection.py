@@ -102,7 +102,7 @@ class Encoded:
             held_out = self._held_out(scope.holdout, scope.seed)
             key = self.key, scope.holdout, scope.seed
             encoded = Encoded(key, _Arranged(self.chunk, held_out), self.cache)
-            border = self.chunk.rows - np.count_nonzero(held_out)
+            border = self.chunk.rows - int(np.count_nonzero(held_out))
             span = slice(0, border) if scope.rows == "training" else slice(border, span.stop)
         labels = encoded._labels(scope.label)
         keep: Mask = labels[span] < (len(scope.label.levels) if scope.label else 1)
