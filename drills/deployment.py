@@ -71,9 +71,9 @@ class Deployment(ExitStack):
             self.boxes[INBOUND if name == INBOUND else OUTBOUND].target = ANY_PORT
         self.servers[name].kill()
 
-    def token(self, name):
+    def token(self, name, role="analyst"):
         with home.administration(self.config) as admin:
-            return admin.issue_token(TokenRequest(name=name, role="analyst"), "drill").secret
+            return admin.issue_token(TokenRequest(name=name, role=role), "drill").secret
 
     def begin_study(self):
         """Its ID. A peer may still be dialling, which is answered with 503."""

@@ -33,7 +33,7 @@ def fault_drill(folder, seed):
             if event.stage == "noise drawn"
         ]
         full = sum(
-            "full" in line or "No space" in line
+            bool(faults.DISK_FULL.search(line))
             for server in deployment.servers.values()
             for line in server.log.read_text().splitlines()
         )

@@ -1,6 +1,7 @@
 """Strikes running studies with every kind of fault at every stage, in a seeded order."""
 
 import random
+import re
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from drills.tripwires import COORDINATOR_STAGES, PEER_STAGES, Trap
 
 STAGES = *PEER_STAGES, *COORDINATOR_STAGES
 OUTAGE = 0.2, 0.6  # seconds, least and most; long enough for several attempts to fail
+MOST_WRITES = 1_500  # SQLite's log holds 1,000 pages, and a token may make 2,000 requests at once
+DISK_FULL = re.compile("disk is full|No space left")  # in SQLite's words, and the system's
 
 
 @contextmanager
@@ -61,8 +64,22 @@ def fill_peer_disk(deployment, peer):
     deployment.disks[peer].free()
 
 
+@contextmanager
 def fill_database_disk(deployment, _peer):
-    return fill_peer_disk(deployment, "coordinator")
+    """A database writes into space that it already holds, so that is used up first."""
+    admin = {"Authorization": f"Bearer {deployment.token('filler', 'admin')}"}
+    log = deployment.servers["coordinator"].log
+    logged = log.stat().st_size
+
+    def refused():
+        response = deployment.client.post("/v1/tokens", json={"name": "ballast"}, headers=admin)
+        assert response.status_code in (201, 503), response.text
+        return response.status_code == 503
+
+    with fill_peer_disk(deployment, "coordinator"):
+        assert any(refused() for _ in range(MOST_WRITES)), "no write failed on the full disk"
+        assert DISK_FULL.search(log.read_bytes()[logged:].decode()), "a write failed otherwise"
+        yield
 
 
 @contextmanager
