@@ -61,9 +61,10 @@ def fate(folder: Path, cache: Path) -> Timing:
     """From tables that are loaded and aligned to the model, as the guest clocks it."""
     with TemporaryDirectory() as scratch:
         home, python = Path(scratch), cache / "fate" / "bin" / "python"
-        options = ["--parties", "guest:9999", "host:10000", "--log_level=ERROR"]
-        options += [f"--data_dir={home / 'data'}", f"--tables={folder}"]
-        timed([python, PROGRAMS / "fate_sshe.py", *options], home)
+        env = ["env", f"TABLES={folder}", "OMP_NUM_THREADS=1"]  # it has a process for each core
+        options = ["--parties", "guest:9999", "host:10000", "arbiter:10000", "--log_level=ERROR"]
+        options += [f"--data_dir={home / 'data'}"]
+        timed([*env, python, PROGRAMS / "fate_coordinated.py", *options], home)
         return _scored(Timing(float(np.loadtxt(home / "seconds.csv"))), folder, home)
 
 
