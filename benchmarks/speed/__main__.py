@@ -11,14 +11,16 @@ import compileall
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.speed.cases import CASES, RIVALS, Place, Row
-from benchmarks.speed.processes import Timing
+from benchmarks.speed.processes import Failed, Timing
 from benchmarks.speed.rival_runs import install
 
 # With process IDs of its own, no server outlives the benchmark, however that ends.
-ISOLATE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+ISOLATE = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child"]
+NOBODY = ["--map-user=65534", "--map-group=65534", "--keep-caps"]  # PostgreSQL refuses root
 LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 PACKAGES = ("common", "peer", "coordinator", "client")
 
@@ -27,21 +29,32 @@ def _seconds(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.2g} ms"
 
 
-def _described(timing: Timing) -> str:
+def _described(timing: Timing | Failed) -> str:
+    if isinstance(timing, Failed):
+        return "failed"
     cpu = f" (CPU {_seconds(timing.cpu)})" if timing.cpu else ""
     memory = f"{timing.megabytes:,.0f} MB" if timing.megabytes else ""
-    return ", ".join(filter(None, [_seconds(timing.seconds) + cpu, memory, timing.quality]))
+    sent = f"{timing.sent:.3g} MB sent" if timing.sent else ""
+    return ", ".join(filter(None, [_seconds(timing.seconds) + cpu, memory, sent, timing.quality]))
 
 
 def _line(row: Row) -> str:
-    theirs = ratio = target = ""
-    if row.theirs:
-        theirs, times = _described(row.theirs), row.theirs.seconds / row.ours.seconds
+    theirs, ratio, target = _described(row.theirs) if row.theirs else "", "", ""
+    if isinstance(row.ours, Timing) and isinstance(row.theirs, Timing):
+        times = row.theirs.seconds / row.ours.seconds
         ratio = f"{times:.3g}"
         if row.target:
             target = f"{row.target:.3g}: {'met' if times >= row.target else 'missed'}"
     cells = row.what, _described(row.ours), row.against, theirs, ratio, target
     return f"| {' | '.join(cells)} |"
+
+
+def _rows(cases: list[str], place: Place) -> Iterator[Row]:
+    for case in cases:
+        try:
+            yield from CASES[case](place)
+        except Failed as failure:
+            yield Row(f"the rest of {case}", failure)
 
 
 def main() -> int:
@@ -66,14 +79,16 @@ def main() -> int:
         for package in PACKAGES:
             compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
         again = [sys.executable, "-m", "benchmarks.speed", "--isolated", *sys.argv[1:]]
-        return subprocess.run([*ISOLATE, *LOOPBACK, *again], check=False).returncode
+        return subprocess.run([*ISOLATE, *NOBODY, *LOOPBACK, *again], check=False).returncode
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} at the start.\n")
     print("| Case | Suffice | Against | That | Ratio | Target |")
     print("|---|---|---|---|---|---|")
-    for case in cases:
-        for row in CASES[case](place):
-            print(_line(row), flush=True)
-    return 0
+    failures = []
+    for row in _rows(cases, place):
+        print(_line(row), flush=True)
+        failures += [f"{row.what}: {t}" for t in (row.ours, row.theirs) if isinstance(t, Failed)]
+    print(*failures, sep="\n\n", file=sys.stderr)
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

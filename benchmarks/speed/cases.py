@@ -1,6 +1,5 @@
 """What is timed, and against which target. Each case yields rows of the table."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -9,10 +8,11 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.speed import rival_runs
-from benchmarks.speed.processes import Timing, median, timed
-from benchmarks.speed.product import SUFFICE, nodes, simulate
+from benchmarks.speed.processes import Failed, Timing, median, timed, tried
+from benchmarks.speed.product import SUFFICE, from_the_peers_start, nodes, simulate
+from benchmarks.speed.sources import every_source
 from benchmarks.speed.tables import SYNTHETIC, Deal, dealt
-from benchmarks.speed.weak_labels import FEATURES
+from benchmarks.speed.weak_labels import BY_LAYOUT, UNLABELLED
 
 MILLION = 1_000_000
 REPEATS = 3  # of what takes a few seconds
@@ -30,9 +30,9 @@ class Place:
 @dataclass(frozen=True)
 class Row:
     what: str
-    ours: Timing
+    ours: Timing | Failed
     against: str = ""
-    theirs: Timing | None = None
+    theirs: Timing | Failed | None = None
     target: float | None = None
     """The least that their time over ours should be."""
 
@@ -84,14 +84,16 @@ def twenty_million(place: Place) -> Iterator[Row]:
 
 
 def shapes(place: Place) -> Iterator[Row]:
-    for what, deal in {
-        "50 horizontal peers, 2M rows": ("adult", "horizontal", 50, 2 * MILLION),
-        "10 vertical peers": ("credit_default", "vertical", 10),
-        "1,000 columns, horizontal": (SYNTHETIC, "horizontal"),
-        "1,000 columns, vertical": (SYNTHETIC, "vertical"),
-        "26 classes, 500,000 rows": ("letter", "horizontal", 3, MILLION // 2),
-    }.items():
-        yield Row(what, simulate(place.tables(*deal)))
+    """Each beside a smaller twin, to show how time and bytes grow."""
+    for what, sizes, deal in (
+        ("horizontal peers, 2M rows", (50, 5), lambda n: ("adult", "horizontal", n, 2 * MILLION)),
+        ("vertical peers", (10, 2), lambda n: ("credit_default", "vertical", n)),
+        ("columns, horizontal", (1_000, 100), lambda n: (f"{SYNTHETIC}.{n}", "horizontal")),
+        ("columns, vertical", (1_000, 100), lambda n: (f"{SYNTHETIC}.{n}", "vertical")),
+        ("classes, 500,000 rows", (26, 3), lambda n: (f"letter.{n}", "horizontal", 3, 500_000)),
+    ):
+        large, small = (tried(simulate, place.tables(*deal(size))) for size in sizes)
+        yield Row(f"{sizes[0]:,} {what}", large, f"{sizes[1]} {what}", small)
 
 
 def latency(place: Place) -> Iterator[Row]:
@@ -105,23 +107,28 @@ def latency(place: Place) -> Iterator[Row]:
     yield Row("suffice --help", Timing(median(partial(timed, [SUFFICE, "--help"]), 11).seconds))
 
 
-def features(place: Place, rows: int = 0) -> Iterator[Row]:
-    """The command from a cold start, against the same study over REST."""
-    folder = place.tables("bank_full", "vertical", 2, rows, True)
-    with nodes(folder) as running:
-        for name, fields in FEATURES.items():
-            # An exact study would be timed by how soon its owners approve it.
-            rest = None if "exact" in fields else running.train(fields)[1]
-            yield Row(name, simulate(folder, fields), "over REST" if rest else "", rest)
+def features(place: Place, rows: int) -> Iterator[Row]:
+    """The command from a cold start, against the same study on running nodes."""
+    for layout, studies in BY_LAYOUT.items():
+        folder = place.tables("bank_full", layout, 2, rows, True)
+        with nodes(folder, others=[UNLABELLED]) as running:
+            for name, fields in studies.items():
+                command = tried(simulate, folder, fields)
+                rest = tried(lambda fields: running.train(fields)[1], fields)
+                yield Row(f"{_length(rows)}, {layout}: {name}", command, "over REST", rest)
 
 
-def sources(place: Place) -> Iterator[Row]:
-    folder = place.tables("bank_full", "horizontal", 1, 200_000)
-    if not (folder / "peer0.toml").exists():
-        timed([sys.executable, "-m", "benchmarks.speed.formats", folder / "peer0.csv"])
-    for suffix in ("csv", "csv.gz", "parquet", "xlsx", "toml"):
-        name = "SQLite" if suffix == "toml" else suffix
-        yield Row(f"200,000 rows from {name}", simulate(folder, suffix=suffix))
+def sources(place: Place, rows: int) -> Iterator[Row]:
+    folder = place.tables("bank_full", "horizontal", 1, rows)
+    with every_source(folder) as offered:
+        for name, source in offered.items():
+            command = tried(simulate, folder, {}, source)
+            rest = tried(from_the_peers_start, folder, source)
+            yield Row(f"{_length(rows)} from {name}", command, "over REST, from its start", rest)
+
+
+def _length(rows: int) -> str:
+    return f"{rows:,} rows" if rows else "bank_full"
 
 
 CASES: dict[str, Callable[[Place], Iterator[Row]]] = {
@@ -130,9 +137,10 @@ CASES: dict[str, Callable[[Place], Iterator[Row]]] = {
     "latency": latency,
     "20m": twenty_million,
     "shapes": shapes,
-    "features": features,
+    "features": partial(features, rows=0),
     "features-1m": partial(features, rows=MILLION),
-    "sources": sources,
+    "sources": partial(sources, rows=0),
+    "sources-500k": partial(sources, rows=MILLION // 2),
     "fate": fate,
 }
 RIVALS = {"study": "flower", "fate": "fate"}

@@ -23,6 +23,8 @@ class Timing:
     megabytes: float | None = None
     """The peak of the largest process."""
     quality: str = ""
+    sent: float | None = None
+    """Megabytes that crossed loopback, with the headers of TLS and TCP."""
 
 
 class Failed(Exception):
@@ -39,6 +41,18 @@ def timed(command: Command, folder: Path | None = None) -> Timing:
             log.seek(0)
             raise Failed(f"{' '.join(map(str, command))}\n{log.read()[-3000:]}")
     return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def loopback_megabytes() -> float:
+    """So far. In the benchmark's own network namespace, nothing else adds to it."""
+    return int(Path("/proc/net/dev").read_text().partition(" lo:")[2].split()[0]) / 1e6
+
+
+def tried(measure: Callable[..., Timing], *arguments: object) -> Timing | Failed:
+    try:
+        return measure(*arguments)
+    except Failed as failure:
+        return failure
 
 
 def median(measure: Callable[[], Timing], repeats: int) -> Timing:
@@ -62,6 +76,6 @@ def wait_until(ready: Callable[[], object], folder: Path) -> None:
     deadline = time.monotonic() + PATIENCE
     while not ready():
         log = (folder / "log").read_text()
-        if time.monotonic() > deadline or "Traceback" in log:
+        if time.monotonic() > deadline or "Traceback" in log or "error (" in log:
             raise Failed(log[-3000:])
         time.sleep(0.02)

@@ -11,23 +11,23 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.speed.weak_labels import with_weak_labels
+from benchmarks.speed.weak_labels import UNLABELLED, with_weak_labels
 
 SLICE = 500_000  # rows generated at once
-SYNTHETIC = "synthetic"  # the name of a table of WIDE normal columns
-WIDE = 1_000
+SYNTHETIC = "synthetic"  # the name of a table of normal columns
 SHARED = {"adult": ["sex", "race"], "bank_full": ["marital", "education"]}
 
 
 @dataclass(frozen=True)
 class Deal:
     table: str
+    """NAME.N keeps N classes of a public table, or gives the synthetic one N columns."""
     layout: str = "horizontal"
     peers: int = 3
     rows: int = 0
     """How many rows to resample. 0 keeps the table's own."""
     weak: bool = False
-    """Whether to add a column for each kind of weak label, and a key."""
+    """Whether to add a column for each kind of weak label, a key, and a peer without labels."""
 
     @property
     def names(self) -> list[str]:
@@ -54,6 +54,7 @@ def _write(deal: Deal, data: Path, folder: Path) -> None:
     own = [name for name in table.columns if name not in (*shared, "label")]
     with ExitStack() as stack:
         files = [stack.enter_context((folder / f"{name}.csv").open("wb")) for name in deal.names]
+        unlabelled = deal.weak and stack.enter_context((folder / f"{UNLABELLED}.csv").open("wb"))
         for number, rows in enumerate(_resampled(train, deal.rows, rng)):
             rows = with_weak_labels(rows, rng) if deal.weak else rows
             for j, file in enumerate(files):
@@ -62,16 +63,22 @@ def _write(deal: Deal, data: Path, folder: Path) -> None:
                 else:
                     part = rows.drop(set(own) - set(own[j :: deal.peers]))
                 part.write_csv(file, include_header=number == 0)
+            if unlabelled:  # the last peer again, with older people if it is horizontal
+                if deal.layout == "horizontal":
+                    part = part.filter(part["age"] > rng.normal(35, 10, len(part)))
+                part.drop("label").write_csv(unlabelled, include_header=number == 0)
     study = {"peers": deal.names, "layout": deal.layout, "label": "label", "shared": shared}
     (folder / "study.json").write_text(json.dumps(study | ({"features": own} if deal.weak else {})))
 
 
 def _read(name: str, data: Path, rng: np.random.Generator) -> pl.DataFrame:
+    name, _, size = name.partition(".")
     if name != SYNTHETIC:
         table = pl.read_csv(data / f"{name}.csv.gz", infer_schema_length=None)
-        return table.with_columns(pl.col("label").rank("dense") - 1)
-    values = rng.normal(size=(50_000, WIDE)).round(2)
-    logits = values @ (8 / np.arange(1, WIDE + 1) ** 2)  # strong enough to show through the noise
+        label = pl.col("label").rank("dense") - 1
+        return table.with_columns(label % int(size) if size else label)
+    values = rng.normal(size=(50_000, int(size))).round(2)
+    logits = values @ (8 / np.arange(1, int(size) + 1) ** 2)  # enough to show through the noise
     label = (logits > rng.logistic(size=len(values))).astype(int)
     return pl.DataFrame(values).with_columns(label=label)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+UNLABELLED = "unlabelled"  # a further peer, which lacks the label
 PRIOR = 0.117  # of bank_full
 TWO = {"positive": "1", "negative": "0"}
 FLIPS = {"0": {"0": 0.9, "1": 0.1}, "1": {"0": 0.1, "1": 0.9}}
@@ -42,11 +43,11 @@ def _kind(kind: str, label: str = "label", **fields: object) -> dict[str, object
     return {"label": label, "supervision": {"kind": kind, **fields}}
 
 
+ONE_HOLDER = {"peers": ["peer0", UNLABELLED]}
 FEATURES: dict[str, dict[str, object]] = {
     "clean": {},
     "exact": {"exact": True},
     "rado": {"method": "rado"},
-    "key": {"key": ["key"]},
     "hinge loss": {"loss": "double_hinge"},
     "L1 penalty": {"l1": 10},
     "noisy": _kind("noisy", "flipped", transition=FLIPS),
@@ -64,4 +65,14 @@ FEATURES: dict[str, dict[str, object]] = {
     "complementary": _kind("complementary", "other"),
     "partial": _kind("partial", "candidates"),
     "proportions": _kind("proportions", "unknown", bags=["set"], proportions=BAGS),
+    "proportions from a label holder": _kind("proportions", bags=["set"]) | ONE_HOLDER,
+}
+BY_LAYOUT = {
+    "horizontal": FEATURES | {"a shifted target": ONE_HOLDER | {"target": UNLABELLED}},
+    "vertical": FEATURES
+    | {
+        "a key": {"key": ["key"]},
+        "one label holder": ONE_HOLDER,
+        "one label holder and a key": ONE_HOLDER | {"key": ["key"]},
+    },
 }
