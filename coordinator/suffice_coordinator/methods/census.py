@@ -80,7 +80,7 @@ def take_census(plan: Plan, budget: Budget) -> Method[Census]:
         for part in unexplained
         if (lost := _unnamed(totals[part.name], found[part.name]))
     )
-    if not findings and (gaps := _classless(totals, found, classes)):
+    if not findings and (gaps := _classless(totals, found, classes or ())):
         findings = (_left_out(plan.study, gaps),)
     return Census(rows, Encoding(name=label, levels=classes or ()), findings)
 
