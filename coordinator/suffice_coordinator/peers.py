@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from suffice_common.errors import SufficeError, UnknownPeer, suggest
+from suffice_common.errors import StoreUnavailable, SufficeError, UnknownPeer, suggest
 from suffice_common.protocol import Answer, Describe, Offer, Request
 from suffice_common.study import MAX_PEERS
 from suffice_common.wire.codec import encode_request
@@ -59,6 +59,8 @@ class Peers:
         self.link(peer)
         try:
             return PeerStatus(name=peer, online=True, datasets=self._offer(peer).datasets)
+        except StoreUnavailable:
+            raise
         except SufficeError as error:
             paused = PAUSED in str(error)
             return PeerStatus(name=peer, online=False, paused=paused, failure=Failure.of(error))

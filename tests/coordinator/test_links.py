@@ -17,8 +17,8 @@ from suffice_common.wire.codec import encode_answer, encode_request
 from suffice_coordinator import hub
 from suffice_coordinator.links import link as retrying
 from suffice_coordinator.links.inbound import InboundLink
-from suffice_coordinator.links.link import Limits
-from suffice_coordinator.links.local import LocalLink
+from suffice_coordinator.links.link import Limits, Link
+from suffice_coordinator.peers import Peers
 from suffice_coordinator.store import open_store
 from suffice_coordinator.store.database import sqlite_url
 from suffice_peer.admin import approve
@@ -30,6 +30,23 @@ ONCE = Limits(attempt=WAIT)
 PATIENT = Limits(attempt=WAIT, patience=WAIT)
 DESCRIBE = encode_request(Request(ask=Describe()))
 BANDS = Encoding(name="age_band", levels=("18-29", "30-39", "40+"))
+
+
+class LocalLink(Link):
+    """Hands the same bytes to a peer's gate that a network would."""
+
+    def __init__(self, peer, answer):
+        super().__init__(peer)
+        self._answer = answer
+        self._closed = False
+
+    def carry(self, request, timeout):
+        if self._closed:
+            raise errors.PeerUnavailable("the link is closed.")
+        return self._answer(request)
+
+    def close(self):
+        self._closed = True
 
 
 def inbound(config, authority, stack):
@@ -149,6 +166,16 @@ def test_retrying_ends_with_patience_or_a_halt():
     for limits in ((ONCE,), (PATIENT, halt)):
         with pytest.raises(errors.PeerUnavailable, match="disk full"):
             scripted(errors.StoreUnavailable("disk full"), Done()).ask(DESCRIBE, *limits)
+
+
+def test_the_coordinators_own_database_is_not_blamed_on_a_peer():
+    """As a peer's failure its text would be shown unmasked, and would end a study."""
+
+    def look_up_the_peer(request):
+        raise errors.StoreUnavailable("no route to db.internal")
+
+    with pytest.raises(errors.StoreUnavailable):
+        Peers([LocalLink("bank", look_up_the_peer)]).status("bank")
 
 
 @pytest.mark.parametrize(

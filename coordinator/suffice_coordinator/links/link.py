@@ -59,7 +59,7 @@ class Link(ABC):
         halt = halt or threading.Event()
         pause, deadline, outages = FIRST_PAUSE, 0.0, 0
         while True:
-            began = time.monotonic()
+            began, encoded = time.monotonic(), None
             try:
                 encoded = self.carry(request, limits.attempt)
                 return Reply(decode_answer(encoded), encoded)
@@ -69,6 +69,8 @@ class Link(ABC):
                 if not outages or (was_back and outages < limits.outages):
                     pause, deadline, outages = FIRST_PAUSE, now + limits.patience, outages + 1
                 if now >= deadline or halt.wait(random.uniform(pause / 2, pause)):
+                    if isinstance(error, StoreUnavailable) and encoded is None:
+                        raise  # the coordinator's own database, so no fault of the peer's
                     raise self._named(PeerUnavailable(error)) from None
                 pause = min(2 * pause, LONGEST_PAUSE)
             except SufficeError as error:
