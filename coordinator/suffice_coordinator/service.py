@@ -33,6 +33,9 @@ MAX_UNFINISHED = 50  # studies; each holds a thread here, and a peer keeps at mo
 CACHED_MODELS = 32  # parsing a model takes longer than one prediction
 POLL_SECONDS = 0.2  # between reads of a study that this process is not running
 CANCEL_SECONDS = 5.0  # a cancellation waits this long for the unspent budget to return
+# Warnings that a refit keeps.
+OF_LABELS = "rare_classes", "rows_left_out", "class_may_mean_missing", "no_signal"
+OF_PEERS_TOGETHER = ("class_absent_at_peer",)
 
 
 class Service:
@@ -134,6 +137,7 @@ class Service:
             given = {field: getattr(changes, field) for field in changes.model_fields_set}
             changes = source.refit.model_copy(update=given)
         model = train.refit(*self._evidence(source), changes)
+        model = _with_lasting_warnings(model, self.model(source.parent or source.id))
         now = datetime.now(UTC)
         status = StudyStatus(
             id=_new_id(),
@@ -207,6 +211,14 @@ def running(
         yield Service(store, peers, scheduler, Administration(store, hub.issuer if hub else None))
     finally:
         scheduler.stop(drain)
+
+
+def _with_lasting_warnings(refitted: ModelFile, first: ModelFile) -> ModelFile:
+    """Solving again mends nothing that was found wrong with the tables."""
+    same_peers = set(refitted.study.peers) == set(first.study.peers)
+    codes = OF_LABELS + OF_PEERS_TOGETHER * same_peers
+    lasting = [w for w in first.warnings if w.code in codes and w not in refitted.warnings]
+    return refitted.model_copy(update={"warnings": (*refitted.warnings, *lasting)})
 
 
 def _new_id() -> str:

@@ -203,6 +203,17 @@ def test_a_fault_shows_the_client_nothing_of_itself(running, client, monkeypatch
     assert not re.search("secret|KeyError", detail)
 
 
+def test_a_refit_keeps_the_warning_that_rows_were_left_out(federation):
+    table = small_tables(500)["bank"].to_dict(as_series=False)
+    table["defaulted"][:5] = [2] * 5
+    running = federation({"bank": table}, allow_exact=True)
+    study = running.run(peers=["bank"], layout="horizontal", label="defaulted", exact=True)
+    for _ in range(2):
+        study = running.client.post(f"/v1/studies/{study}/refit", json={"penalty": 1}).json()["id"]
+        codes = [warning.code for warning in running.service.model(study).warnings]
+        assert codes == ["refitted", "rare_classes"]
+
+
 def test_a_peer_that_is_down_is_named(federation):
     running = federation(small_tables(100))
     running.stop_peer("insurer")
