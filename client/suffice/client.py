@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from suffice.admin import Admin
-from suffice.connection import Connection, File, path_of
+from suffice.connection import PASSING, Connection, File, path_of
 from suffice.documents import Fields, document
-from suffice_common.errors import Conflict, CoordinatorUnavailable, InvalidRequest
+from suffice_common.errors import Conflict, InvalidRequest
 from suffice_common.model import ModelFile
 from suffice_common.study import Refit, Study
 from suffice_coordinator.access import Token
@@ -98,9 +98,9 @@ class Client:
                 progress(said := line)
             try:
                 status, heard = self.status(study_id, GLANCE), time.monotonic()
-            except CoordinatorUnavailable as error:
+            except PASSING as error:
                 if time.monotonic() - heard > PATIENCE:
-                    raise CoordinatorUnavailable(f"{error} Then wait for {study_id}.") from None
+                    raise type(error)(f"{error} Then wait for {study_id}.") from None
         if status.failure:
             raise status.failure.error()
         if status.state is State.CANCELLED:

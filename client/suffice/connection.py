@@ -20,6 +20,7 @@ from suffice_common.errors import (
     InvalidConfig,
     NotFound,
     RateLimited,
+    StoreUnavailable,
     SufficeError,
     Unauthenticated,
     VersionMismatch,
@@ -29,6 +30,7 @@ from suffice_common.schema import Document, explain
 
 DEFAULT_URL = "http://127.0.0.1:8400"  # where a new coordinator listens
 PAUSES = (0.2, 1.0)  # seconds before each retry; enough for a dropped connection, not an outage
+PASSING = CoordinatorUnavailable, StoreUnavailable, RateLimited  # a study runs on through these
 TIMEOUT = httpx.Timeout(600, connect=10)  # a refit of a wide model answers only when it is done
 _LOOPBACK = re.compile(r"localhost|127\.[0-9.]+|::1")
 
@@ -88,7 +90,7 @@ class Connection:
         for pause in PAUSES if keyed or method == "GET" else ():
             try:
                 return self._once(request)
-            except (CoordinatorUnavailable, RateLimited):
+            except PASSING:
                 time.sleep(pause)
         return self._once(request)
 

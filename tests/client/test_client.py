@@ -9,6 +9,7 @@ from suffice import connection, errors
 from suffice_common.tls import Authority
 from suffice_coordinator import serve
 from suffice_coordinator.config import CoordinatorConfig
+from suffice_coordinator.status import State
 from suffice_peer.admin import approve
 from tests.federation import STUDY
 
@@ -89,6 +90,15 @@ def test_a_lost_answer_does_not_spend_the_budget_twice(client, running):
         study = behind.start(STUDY | {"exact": True}).id
     assert created == [study, study]
     client.cancel(study)
+
+
+def test_a_wait_outlasts_an_outage_of_the_database(client, model):
+    done = client.status(model.study_id)
+    under_way = 200, done.model_copy(update={"state": State.RUNNING}).model_dump_json().encode()
+    away = 503, b'{"code": "store_unavailable", "detail": "the database is away."}'
+    answers = iter([under_way, *[away] * 5, (200, done.model_dump_json().encode())])
+    with web_server(lambda _: next(answers)) as url, suffice.Client(url, "any") as waiting:
+        assert waiting.wait(done.id) == done
 
 
 @pytest.mark.parametrize(
