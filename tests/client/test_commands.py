@@ -63,6 +63,7 @@ def analyst_tour(command):
 
     save("exact.json", STUDY | {"exact": True})
     waiting = command("study start exact.json").out.strip()
+    assert command(f"study releases {waiting}").out == "Nothing has left any peer.\n"
     assert "cancelled" in command(f"study cancel {waiting}").out
     assert "cancelled" in command(f"study wait {waiting}", code=4).err
     command(f"admin delete-study {waiting} --yes")

@@ -7,16 +7,14 @@ from typing import Annotated
 
 import typer
 
-from suffice.cli.output import replacing, standard_output
+from suffice.cli.output import destination
 from suffice.cli.peer import DEFAULT_CONFIG, Config
+from suffice.cli.predict import ModelPath, Out
 from suffice.threads import limit_blas
 from suffice_common.errors import InvalidConfig
 
 app = typer.Typer()
 peer_app = typer.Typer()
-
-ModelPath = Annotated[Path, typer.Argument(help="The model file.")]
-Out = Annotated[Path | None, typer.Option(help="Write here, and not to stdout.")]
 
 
 class Format(StrEnum):
@@ -74,7 +72,7 @@ def peer_report(config: Config = DEFAULT_CONFIG, out: Out = None) -> None:
 
 
 def write(content: str | bytes, out: Path | None, inputs: Sequence[Path] = ()) -> None:
-    with replacing(out, inputs) if out else standard_output() as sink:
+    with destination(out, inputs) as sink:
         sink.write(content.encode() if isinstance(content, str) else content)
     if out:
         typer.echo(f"wrote {out}", err=True)

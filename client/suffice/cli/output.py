@@ -4,7 +4,7 @@ import os
 import secrets
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -57,3 +57,9 @@ def standard_output() -> Iterator[IO[bytes]]:
         raise  # the reader has had enough, as `head` does, and typer ends quietly
     except OSError as error:
         raise InvalidConfig(f"cannot write the output: {error.strerror}. Make room.") from None
+
+
+def destination(
+    out: Path | None, inputs: Iterable[Path | None]
+) -> AbstractContextManager[IO[bytes]]:
+    return replacing(out, filter(None, inputs)) if out else standard_output()

@@ -3,15 +3,15 @@
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from suffice.cli.formats import Format, with_format
-from suffice.cli.output import replacing, standard_output
+from suffice.cli.output import destination
 from suffice.threads import limit_blas
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def predict(
     from suffice_common.explanation import REASONS
 
     trained, reading = read_model(model), load_reading(settings, dataset, file_format)
-    with _sink(out, [model, rows, settings]) as sink, _as_file(rows) as file:
+    with destination(out, [model, rows, settings]) as sink, _as_file(rows) as file:
         scoring = Scoring(trained, file, reading, partial=partial)
         scoring.write_csv(sink, carried or (), REASONS if explain else 0)
     _say(scoring.notes)
@@ -136,7 +136,7 @@ def score_part(
 
     trained, reading = read_model(model), load_reading(settings, dataset, file_format)
     terms = peer_terms(trained, peer)
-    with _sink(out, [model, rows, settings]) as sink, _as_file(rows) as file:
+    with destination(out, [model, rows, settings]) as sink, _as_file(rows) as file:
         reader = Reader(open_table(file, reading), terms)
         write_part(trained, peer, reader, reference, sink)
     _say(reader.notes)
@@ -154,15 +154,11 @@ def combine(
     from suffice.part_files import write_combined
     from suffice.prediction import read_model
 
-    with _sink(out, [model, *parts]) as sink:
+    with destination(out, [model, *parts]) as sink:
         done = write_combined(read_model(model), parts, sink, partial=partial)
     _say([f"{done.people:,} references; {done.partial:,} scored without some peer"])
     if done.differing:
         _say([f"peers differ on the shared columns of {done.differing:,}; check those references"])
-
-
-def _sink(out: Path | None, inputs: Iterable[Path | None]) -> AbstractContextManager[IO[bytes]]:
-    return replacing(out, filter(None, inputs)) if out else standard_output()
 
 
 def _say(lines: Iterable[str]) -> None:

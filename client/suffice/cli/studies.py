@@ -165,7 +165,7 @@ def releases(
     tables = [table for table in client.releases(study_id) if peer in (None, table.peer)]
     rows = [(t.peer, t.name, len(t.rows), f"{t.sigma:.3g}", t.description) for t in tables]
     header = "peer", "name", "rows", "noise", "what it holds"
-    return Result(tables, columns(header, rows, f"The study holds nothing from {peer}."))
+    return Result(tables, columns(header, rows, f"Nothing has left {peer or 'any peer'}."))
 
 
 @remote(app, "predict", "study predict ID rows.json --explain")
