@@ -97,6 +97,10 @@ class PeerUnavailable(SufficeError, code="peer_unavailable", status=503):
     """A peer does not answer. Ask its owner to start it, then retry."""
 
 
+class PeerPaused(PeerUnavailable, code="peer_paused", status=503):
+    """A peer's owner has paused it. Ask them to resume it, then retry."""
+
+
 class StoreUnavailable(SufficeError, code="store_unavailable", status=503):
     """A database is unreachable or its disk is full. Restore it, then retry."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
-from suffice_common.errors import StoreUnavailable, SufficeError, UnknownPeer, suggest
+from suffice_common.errors import PeerPaused, StoreUnavailable, SufficeError, UnknownPeer, suggest
 from suffice_common.protocol import Answer, Describe, Offer, Request
 from suffice_common.study import MAX_PEERS
 from suffice_common.wire.codec import encode_request
@@ -18,7 +18,6 @@ A = TypeVar("A")
 
 # Somebody is waiting for the answer, so a peer that is down should be named quickly.
 BRIEF = Limits(attempt=15.0, patience=0.5)
-PAUSED = "its owner has paused it"  # a gate's own words; it has no code for this
 
 
 class Peers:
@@ -62,7 +61,7 @@ class Peers:
         except StoreUnavailable:
             raise
         except SufficeError as error:
-            paused = PAUSED in str(error)
+            paused = isinstance(error, PeerPaused)
             return PeerStatus(name=peer, online=False, paused=paused, failure=Failure.of(error))
 
     def close(self) -> None:

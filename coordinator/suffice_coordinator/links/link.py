@@ -54,7 +54,7 @@ class Link(ABC):
         """The peer's answer, or its refusal as a typed error that names the peer.
 
         Retrying is safe because a peer answers a repeated request from its store, at no new cost.
-        When patience runs out, the error is PeerUnavailable whatever ailed the peer.
+        When patience runs out, the error is a PeerUnavailable whatever ailed the peer.
         """
         halt = halt or threading.Event()
         pause, deadline, outages = FIRST_PAUSE, 0.0, 0
@@ -71,7 +71,10 @@ class Link(ABC):
                 if now >= deadline or halt.wait(random.uniform(pause / 2, pause)):
                     if isinstance(error, StoreUnavailable) and encoded is None:
                         raise  # the coordinator's own database, so no fault of the peer's
-                    raise self._named(PeerUnavailable(error)) from None
+                    ailment = (
+                        error if isinstance(error, PeerUnavailable) else PeerUnavailable(error)
+                    )
+                    raise self._named(ailment) from None
                 pause = min(2 * pause, LONGEST_PAUSE)
             except SufficeError as error:
                 raise self._named(error) from None

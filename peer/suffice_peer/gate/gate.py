@@ -22,6 +22,7 @@ from suffice_common.errors import (
     Conflict,
     InvalidRequest,
     NotFound,
+    PeerPaused,
     PeerUnavailable,
     RateLimited,
     Refused,
@@ -128,7 +129,7 @@ class Gate:
     def _unless_paused(self) -> Iterator[Books]:
         with self._ledger.books() as books:
             if books.paused():
-                raise PeerUnavailable("its owner has paused it. Ask them to resume it.")
+                raise PeerPaused("its owner has paused it. Ask them to resume it.")
             yield books
 
     def _describe(self) -> Offer:
