@@ -47,7 +47,7 @@ ONE_HOLDER = {"peers": ["peer0", UNLABELLED]}
 FEATURES: dict[str, dict[str, object]] = {
     "clean": {},
     "exact": {"exact": True},
-    "rado": {"method": "rado"},
+    "rado": {"method": "rado", "shared": ["marital", "education"]},
     "hinge loss": {"loss": "double_hinge"},
     "L1 penalty": {"l1": 10},
     "noisy": _kind("noisy", "flipped", transition=FLIPS),
