@@ -27,7 +27,7 @@ servers:
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(MISSING),@:)
 
 # The table of docs/speed.md: make bench DATA=DIR [CASES="study 2m"]
-bench: .venv/dev
+bench: .venv/dev servers
 	$(BIN)/python -m benchmarks.speed --data $(or $(DATA),$(error set DATA=DIR)) $(CASES)
 
 # The drills of docs/deploy.md. Their mounts, networks and processes end with these namespaces.
