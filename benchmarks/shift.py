@@ -1,11 +1,13 @@
 """What a target peer gains on public tables that were split so that its people differ.
 
-A row goes to the target by a chance that rises with one column, with its class, or with nothing.
+A row goes to the target by a chance that rises with one column, with the first principal
+component of the columns' ranks (a biased sample), with its class, or with nothing.
 Half of the target's rows are kept for testing, and the sources' rows are dealt to two peers.
 The peers run in memory, with the real engine and seeded noise of the real scale.
 """
 
 import argparse
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,24 +17,60 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.dealing import read_table
-from suffice_common.arrays import Vector
+from suffice_common.arrays import Matrix, Vector
 from suffice_common.model import ModelFile
 from tests.memory import Memory, rows_of
 
-CASES = {
-    "adult": ("age", "label", None),
-    "bank_full": ("age", "duration", "label", None),
-    "magic_gamma": ("fLength", "fAlpha", "label", None),
+# The columns to split by. Where none are named, they are the two that best rank the label.
+# The method was developed on the first five tables, and the last three were kept aside.
+TABLES: dict[str, tuple[str, ...]] = {
+    "adult": ("age",),
+    "bank_full": ("age", "duration"),
+    "magic_gamma": ("fLength", "fAlpha"),
+    "letter": (),
+    "credit_default": (),
+    "pendigits": (),
+    "phishing": (),
+    "diabetes_130": (),
 }
+OTHER_SPLITS = ("component", "label", "chance")
+CLEAR_LOSS = 1.0  # AUC, out of 100
+EXACT_RUNS = 3  # only the split varies
 
 
-def split(table: pd.DataFrame, by: str | None, rng: np.random.Generator) -> list[pd.DataFrame]:
+def two_classes(folder: Path, name: str) -> pd.DataFrame:
+    """Letters and digits are cut in halves. Of a patient's visits, the first is kept."""
+    halved = name in ("letter", "pendigits")
+    table = read_table(folder, name, two_classes=not halved)
+    if halved:
+        table["label"] = (table["label"] > table["label"].max() / 2).astype(int)
+    if "patient_nbr" in table:
+        table = table.drop_duplicates("patient_nbr").drop(columns="patient_nbr")
+    return table
+
+
+def ranks(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns="label").select_dtypes("number").rank(pct=True)
+
+
+def leading_columns(table: pd.DataFrame) -> list[str]:
+    return list(ranks(table).corrwith(table["label"]).abs().nlargest(2).index)
+
+
+def first_component(table: pd.DataFrame) -> pd.Series:
+    numbers = ranks(table)
+    axis = np.linalg.eigh(numbers.cov())[1][:, -1]
+    return numbers @ (axis * np.sign(axis.sum()))
+
+
+def split(table: pd.DataFrame, by: str, rng: np.random.Generator) -> list[pd.DataFrame]:
     """The sources' rows, the target's, and the target's rows for testing."""
     table = table.sample(frac=1, random_state=rng)
-    if by in (None, "label"):
-        chance = 0.3 + 0.4 * table["label"] if by else 0.4
+    if by in ("chance", "label"):
+        chance = 0.3 + 0.4 * table["label"] if by == "label" else 0.4
     else:
-        chance = expit(8 * (table[by].rank(pct=True) - 0.65))
+        values = first_component(table) if by == "component" else table[by]
+        chance = expit(8 * (values.rank(pct=True) - 0.65))
     chosen = rng.random(len(table)) < chance
     return [table[~chosen], table[chosen][::2], table[chosen][1::2]]
 
@@ -53,7 +91,7 @@ def columns_of(table: pd.DataFrame) -> dict[str, object]:
 
 
 def compare(
-    parts: Sequence[pd.DataFrame], by: str | None, kind: str, **fields: object
+    parts: Sequence[pd.DataFrame], by: str, kind: str, **fields: object
 ) -> tuple[list[list[float]], str]:
     """Unweighted, corrected, and either trained on the target or told its true class rates."""
     source, target, test = parts
@@ -72,35 +110,55 @@ def compare(
         odds = logit(target["label"].mean()) - logit(source["label"].mean())
         reference = expit(logit(unweighted) + odds)
     else:
-        reference = learn({"target": target})[1] if by else unweighted
+        reference = unweighted if by == "chance" else learn({"target": target})[1]
     found = [figures(each, test) for each in (unweighted, corrected, reference)]
     return found, model.evaluation.shift.correction
+
+
+def verdict(by: str, runs: Matrix) -> str:
+    """From (runs, 3, 2) figures: what the split is judged by, with its standard error."""
+    unweighted, corrected, reference = runs[..., 0].T
+    gain, loss, root = corrected - unweighted, reference - unweighted, max(len(runs) - 1, 1) ** 0.5
+    if by == "label":
+        return f"Brier {runs[:, 1, 1].mean() / runs[:, 2, 1].mean() - 1:+.1%}"
+    if loss.mean() < CLEAR_LOSS:
+        return f"{gain.mean():+.2f} ± {gain.std() / root:.2f}"
+    share = gain.mean() / loss.mean()
+    return f"**{share:.0%}** ± {100 * (gain - share * loss).std() / root / loss.mean():.0f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="folder of NAME.csv.gz")
-    parser.add_argument("--tables", nargs="+", default=list(CASES), choices=list(CASES))
+    parser.add_argument("--tables", nargs="+", default=list(TABLES), choices=list(TABLES))
     parser.add_argument("--exact", action="store_true", help="leave out the runs under noise")
     parser.add_argument("--shift", default="auto", help="the kind of correction")
-    parser.add_argument("--runs", type=int, default=5, help="to average over, under noise")
+    parser.add_argument("--runs", type=int, default=20, help="to average over, under noise")
     options = parser.parse_args()
-    print("| Table | Split by | Mode | Correction | Unweighted | With a target | Reference |")
-    print("|---" * 7 + "|")
+    print(
+        "| Table | Split by | Mode | Corrected | Unweighted | With a target | Reference | Result |"
+    )
+    print("|---" * 8 + "|")
     for name in options.tables:
-        table = read_table(options.data, name)
-        for by in CASES[name]:
-            parts = split(table, by, np.random.default_rng(0))
+        table = two_classes(options.data, name)
+        for by in (*(TABLES[name] or leading_columns(table)), *OTHER_SPLITS):
             for exact in [True] if options.exact else [True, False]:
-                repeats = range(1 if exact else options.runs)
                 runs = [
-                    compare(parts, by, options.shift, exact=exact, noise_seed=k) for k in repeats
+                    compare(
+                        split(table, by, np.random.default_rng(seed)),
+                        by,
+                        options.shift,
+                        exact=exact,
+                        noise_seed=seed,
+                    )
+                    for seed in range(EXACT_RUNS if exact else options.runs)
                 ]
-                means = np.mean([found for found, _ in runs], axis=0)
-                cells = [name, by or "chance", "exact" if exact else "epsilon 3"]
-                cells.append(", ".join(sorted({correction for _, correction in runs})))
-                cells += [f"{auc:.2f} / {brier:.2f}" for auc, brier in means]
-                print(f"| {' | '.join(cells)} |", flush=True)
+                found = np.array([each for each, _ in runs])
+                kinds = Counter(correction for _, correction in runs).most_common()
+                cells = [name, by, "exact" if exact else "epsilon 3"]
+                cells.append(", ".join(f"{kind} {count}" for kind, count in kinds))
+                cells += [f"{auc:.2f} / {brier:.2f}" for auc, brier in found.mean(axis=0)]
+                print(f"| {' | '.join([*cells, verdict(by, found)])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,15 +8,19 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from suffice_common.encoding import Encoding
+from suffice_common.encoding import Encoding, spans
 from suffice_common.errors import InvalidStudy, PeersDisagree, TooLittleSignal
+from suffice_common.protocol import Release
+from suffice_common.queries import Moments
 from suffice_common.report.model import model_report
 from suffice_common.report.summary import summary
 from suffice_common.study import Study
 from suffice_common.weightings import Balance
 from suffice_coordinator.learning.moments import ClassMoments
-from suffice_coordinator.learning.shift import Populations
-from suffice_coordinator.methods.sites import read_steps
+from suffice_coordinator.learning.shift import Populations, straight_lines
+from suffice_coordinator.methods.rounds import Exchange
+from suffice_coordinator.methods.shift_look import as_one_look
+from suffice_coordinator.methods.sites import read_moments, read_steps
 from tests.memory import Memory, rows_of
 
 YOUNG, OLD = 0.2, 0.9  # the share of old people at the sources, and at the target
@@ -75,7 +79,9 @@ def test_weights_win_back_most_of_what_the_shift_loses(kind, exact, references):
     model = study(TARGET, shift={"kind": kind}, exact=exact).train()
     assert own - unweighted > 0.2
     assert auc(model, TEST) > own - 0.25 * (own - unweighted)
-    assert model.evaluation.shift.correction == kind.replace("auto", "plain")
+    assert model.evaluation.shift.correction == kind.replace(
+        "auto", "plain" if exact else "relative"
+    )
     assert list(model.evaluation.shift.columns) == ["age"]
 
 
@@ -126,11 +132,12 @@ def test_the_one_step_ratio_minimises_the_joint_bound():
     assert ratio.intercept + ratio.weights[:, 0] == pytest.approx(best.x, abs=1e-3)
 
 
-def test_three_classes_are_weighted_too():
+@pytest.mark.parametrize("exact", [True, False])
+def test_three_classes_are_weighted_too(exact):
     sources, test = {"a": people(16_000, YOUNG, 0, 3)}, people(10_000, OLD, 3, 3)
-    model = study(TARGET, sources, exact=True).train()
+    model = study(TARGET, sources, exact=exact).train()
     own = Memory({"a": people(4_000, OLD, 2, 3)}, "horizontal", exact=True).train()
-    assert brier(model, test) < 1.02 * brier(own, test)
+    assert brier(model, test) < (1.02 if exact else 1.1) * brier(own, test)
     accuracy = (model.probabilities(rows_of(test)).argmax(axis=1) == test["y"]).mean()
     assert model.evaluation.joint.accuracy.low < accuracy < model.evaluation.joint.accuracy.high
 
@@ -271,3 +278,71 @@ def test_an_impossible_pairing_has_no_plan(fields, message):
     tables = {"a": TARGET, "t": unlabelled(TARGET)}
     with pytest.raises(InvalidStudy, match=message):
         Memory(tables, **{"layout": "horizontal", "target": "t"} | fields)
+
+
+def spending(memory, wanted):
+    """The share of peer "a"'s budget that went to the queries that are `wanted`."""
+    own = [each.query for each in memory.exchanges if each.peer == "a"]
+    return sum(query.rho for query in own if wanted(query)) / memory.plan.admissions["a"].rho
+
+
+def test_under_noise_a_study_that_weighs_spends_most_of_its_budget_on_weighted_steps():
+    (memory := study(TARGET)).train()
+    assert spending(memory, lambda query: query.kind == "step" and query.weighting.importance) > 0.6
+    assert spending(memory, lambda q: q.kind == "step" and not q.weighting.importance) == 0
+
+
+def test_a_first_look_that_finds_no_shift_costs_the_moments_nothing():
+    sources = {"a": people(8_000, YOUNG, 0)}
+    (alone := Memory(sources, "horizontal")).train()
+    (memory := study(people(2_000, YOUNG, 10), sources)).train()
+    looks = read_moments(as_one_look(memory.plan, memory.exchanges), ["a"])
+    assert looks.sum_noise <= 1.01 * read_moments(alone.exchanges, ["a"]).sum_noise
+    training = np.bincount(sources["a"]["y"]) * (1 - memory.study.holdout)
+    assert looks.counts == pytest.approx(training, rel=0.03)
+
+
+def test_two_looks_are_as_noisy_as_their_average_says():
+    rng, query = np.random.default_rng(0), Moments(rho=1, panels=[])
+    looks = [
+        Exchange("a", query, Release(rng.normal(5_000, scale, 20_000).astype(int), 1, scale))
+        for scale in (300, 100)
+    ]
+    (one,) = as_one_look(study(TARGET).plan, looks)
+    assert one.release.sigma < 100
+    assert one.release.values.std() == pytest.approx(one.release.sigma, rel=0.02)
+    assert one.release.values.mean() == pytest.approx(5_000, abs=3)
+
+
+def test_clipped_steps_leave_a_rare_class_its_rate():
+    def drawn(rows, old, seed):
+        table, rng = people(rows, old, seed), np.random.default_rng(seed + 9)
+        return table | {"y": 1 * (rng.random(rows) < expit(table["pulse"] - 2.5))}
+
+    model, test = study(TARGET, {"a": drawn(30_000, YOUNG, 0)}).train(), drawn(40_000, OLD, 3)
+    assert model.evaluation.shift.correction == "relative"
+    chances = model.probabilities(rows_of(test))[:, 1]
+    assert chances.mean() == pytest.approx(test["y"].mean(), rel=0.12)
+
+
+def test_under_noise_the_ratio_leaves_out_columns_that_only_follow_the_shifted_one():
+    def drawn(rows, old, seed):
+        table, rng = people(rows, old, seed), np.random.default_rng(seed + 9)
+        return table | {f"sign{k}": rng.normal(1.0 * (table["age"] == "old")) for k in range(6)}
+
+    (memory := study(drawn(4_000, OLD, 2), {"a": drawn(16_000, YOUNG, 0)})).train()
+    ((balance, columns, _, _),) = read_steps(memory.exchanges, ["a"], Balance)
+    slopes = np.array(balance.importance.ratio.weights[0])
+    used = [
+        c.name for c, span in zip(columns, spans(columns, 1), strict=True) if slopes[span].any()
+    ]
+    assert used == ["age"]
+
+
+def test_a_straight_line_follows_the_knots_values_into_a_long_tail():
+    columns = Encoding(name="x", knots=[0, 1, 2, 50]), Encoding(name="z", levels=["a", "b"])
+    shares = np.array([0.3, 0.3, 0.3, 0.1, 0, 0.5, 0.5, 0])
+    moments = ClassMoments(columns, np.array([1.0]), shares[None], np.eye(8), 0, 0)
+    values = np.repeat([0, 1, 2, 50], [3, 3, 3, 1])
+    expected = (np.array([0, 1, 2, 50]) - values.mean()) / values.std()
+    assert straight_lines(moments)[:, 0] == pytest.approx([*expected, 0, 0, 0, 0], abs=0.02)

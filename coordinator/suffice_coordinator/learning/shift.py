@@ -1,7 +1,9 @@
 """How a target population differs from a labelled one, from their moments alone."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -18,8 +20,11 @@ RARE = 25  # rows in a slot, under which a peer may have counted them with the c
 UNEXPLAINED = 0.1  # of the distance, that class rates may leave: real classes drift a little too
 RATE_ROUNDS = 8  # each shrinks the error by the share of the classes' gaps that is noise
 LEAST_RATE = 1e-3  # keeps a class that the target seems to lack at a finite logit
+LEAST_KNOT = 1e-3  # share of rows: keeps an empty knot within some 30 standard deviations
 MOST_WEIGHT = 30.0  # without noise; beyond it a linear ratio is only extrapolating
-CAP = 0.5  # under noise, which grows with the cap: standard deviations above the mean weight
+CAP = 1.0  # under noise, which grows with the cap: standard deviations above the mean weight
+RIVAL = 0.4  # of the clearest column's excess: noise cannot tell which of such columns led
+RATIO_TURNS = 8  # of adding columns; each costs a solve, and the first few carry the shift
 
 
 @dataclass(frozen=True)
@@ -79,9 +84,14 @@ class Populations:
     @cached_property
     def _excesses(self) -> Vector:
         """For each column: its gap's chi-squared, less what chance seldom exceeds."""
-        gaps = [(self.gap[span], span) for span in spans(self.source.columns)]
-        squares = [gap @ np.linalg.solve(self._chance[span, span], gap) for gap, span in gaps]
-        return np.subtract(squares, [_by_chance(int(np.count_nonzero(g)) - 1) for g, _ in gaps])
+        return self._beyond(self.gap, self._chance)
+
+    def _beyond(self, gap: Vector, chance: Matrix) -> Vector:
+        own = spans(self.source.columns)
+        squares = [gap[span] @ np.linalg.solve(chance[span, span], gap[span]) for span in own]
+        return np.subtract(
+            squares, [_by_chance(int(np.count_nonzero(self.gap[s])) - 1) for s in own]
+        )
 
     def shifted_columns(self) -> dict[str, float]:
         """Total variation distances, the greatest first, where they are beyond chance."""
@@ -93,12 +103,19 @@ class Populations:
         }
         return dict(sorted(found.items(), key=lambda item: -item[1]))
 
-    def unreached(self) -> dict[str, float]:
-        """For each column, the share of the target in slots that the source all but lacks."""
+    def unreached(self) -> dict[str, tuple[float, bool]]:
+        """For each column, the share of the target in slots that the source may all but lack.
+
+        And whether it seems to lack them taken together, which noise hides less than each one.
+        """
         reach = MOST_WEIGHT * np.maximum(self.source.mean - 2 * _mean_noise(self.source), 0)
         beyond = self.target.mean > reach + CLEAR * self.noise
         columns = zip(self.source.columns, spans(self.source.columns), strict=True)
-        return {c.name: float(self.target.mean[span] @ beyond[span]) for c, span in columns}
+        theirs, ours = self.target.mean * beyond, MOST_WEIGHT * self.source.mean * beyond
+        return {
+            column.name: (float(theirs[span].sum()), bool(theirs[span].sum() > ours[span].sum()))
+            for column, span in columns
+        }
 
     def class_rates(self) -> tuple[Vector, bool]:
         """The mixture of the source's classes that is nearest to the target, and if it explains it.
@@ -133,8 +150,50 @@ class Populations:
     def ratio(self, alpha: float = 0.0) -> Fit:
         """The alpha-relative density ratio by least squares: LSIF at 0, and RuLSIF above."""
         mean, covariance = self.mixture(alpha)
-        slopes = (1 - alpha) * _regress(self.source, covariance, self.gap, self.rows, self.noise)
+        if self.source.scatter_noise:
+            slopes = (1 - alpha) * self._stepwise(covariance, alpha)
+        else:
+            slopes = (1 - alpha) * _regress(self.source, covariance, self.gap, self.rows, 0)
         return Fit(self.source.columns, 1 - mean @ slopes, slopes)
+
+    def _stepwise(self, covariance: Matrix, alpha: float) -> Matrix:
+        """Slopes for the clearest columns, and for one more while some gap is left beyond chance.
+
+        Noise blurs the correlations, so a fit of all columns at once would credit those that only
+        move along with a shifted one, and the weights would pick the wrong rows.
+        """
+        source, target = self.source, self.target
+        blur = np.hypot(
+            (1 - alpha) * source.scatter_noise / source.rows,
+            alpha * target.scatter_noise / target.rows,
+        )
+        names, identity = [column.name for column in source.columns], np.eye(len(covariance))
+        clearest, noise = self._excesses.max(), self.noise
+        waiting = self._excesses < min(RIVAL * clearest, clearest)
+        for _ in range(RATIO_TURNS):
+            left_out = list(compress(names, waiting))
+            slopes = _regress(source, covariance, self.gap, self.rows, noise, left_out)
+            noise = float(np.hypot(self.noise, blur * np.linalg.norm(slopes)))
+            chance = covariance / self.rows + noise**2 * identity
+            excesses = self._beyond(self.gap - covariance @ slopes[:, 0], chance)
+            if (excesses[waiting] <= 0).all():
+                break
+            waiting[np.where(waiting, excesses, -np.inf).argmax()] = False
+        return slopes
+
+    def weighted(self, blocks: Matrix, noise: float) -> ClassMoments:
+        """The moments of the source's weighted rows, from their (classes, 1 + width) sums.
+
+        Those rows lie between the two populations. Under noise, each lends them its correlations as
+        far as it has measured them clearly.
+        """
+        source, target = self.source, self.target
+        own = source.reweighted(blocks, noise)
+        if not source.scatter_noise:
+            return own
+        ours, theirs = ((each.scatter_noise / each.rows) ** 2 for each in (source, target))
+        lent = target.reweighted(blocks, noise).scatter
+        return replace(own, scatter=(theirs * own.scatter + ours * lent) / (ours + theirs))
 
     def joint_ratio(self, losses: Vector, noise: float) -> Fit:
         """The r that minimises  mean(r x loss)^2 + mean((r - true ratio)^2)  over the source.
@@ -164,11 +223,27 @@ class Populations:
         return Weights(importance, min(1 + power**2 * variance, importance.most))
 
 
+def straight_lines(moments: ClassMoments) -> Matrix:
+    """(width, 1): each knot's value, in standard deviations from its column's mean.
+
+    The usual prior is smooth in the knots' order, so it flattens a long tail. That is harmless
+    until a target's people live in the tail.
+    """
+    lines = np.zeros((len(moments.mean), 1))
+    for column, span in zip(moments.columns, spans(moments.columns), strict=True):
+        if len(column.knots) > 2:
+            slots = slice(span.start, span.start + len(column.knots))
+            shares = moments.mean[slots] + LEAST_KNOT
+            values = np.array(column.knots) / np.abs(column.knots).max()
+            values -= np.average(values, weights=shares)
+            lines[slots, 0] = values / np.average(values**2, weights=shares) ** 0.5
+    return lines
+
+
 def with_rescaling(prior: Prior, effects: Matrix) -> Prior:
     """The prior, with one more way for each column to move: along its own (width, 1) `effects`.
 
-    In another population a column's effect is most often the same one, stronger or weaker. That is
-    one number to learn, and it stands out from noise that hides the slots' own moves.
+    That is one number to learn, and it stands out from noise that hides the slots' own moves.
     """
     if effects.shape[1] > 1:
         return prior
@@ -191,10 +266,15 @@ def _by_chance(freedom: float) -> float:
 
 
 def _regress(
-    source: ClassMoments, covariance: Matrix, moves: Vector, rows: float, noise: float
+    source: ClassMoments,
+    covariance: Matrix,
+    moves: Vector,
+    rows: float,
+    noise: float,
+    left_out: Collection[str] = (),
 ) -> Matrix:
     """(width, 1): solves covariance @ slopes = moves. A column that only chance moved gets none."""
-    prior = make_prior(source.columns, source.mean, None)
+    prior = make_prior(source.columns, source.mean, None, left_out)
     prior = replace(prior, scales=prior.scales / 10)
     likelihood, observed = Likelihood.of(rows * covariance, rows * noise, prior), rows * moves
     problem = (likelihood, observed[:, None])

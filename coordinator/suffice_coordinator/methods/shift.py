@@ -3,6 +3,7 @@
 Without a target, every function here leaves the study as it is.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,9 @@ from suffice_common.arrays import Vector
 from suffice_common.errors import PeersDisagree, TooLittleSignal
 from suffice_common.evaluation import Evaluation, Shift
 from suffice_common.model import Finding
-from suffice_common.study import Flattened, Relative
+from suffice_common.study import Correction, Flattened, Relative
+from suffice_coordinator.learning.fits import Fit
+from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.shift import Populations, Weights
 from suffice_coordinator.methods.budget import Budget, Shares
 from suffice_coordinator.methods.census import Census
@@ -28,12 +31,13 @@ from suffice_coordinator.methods.soundness import CLEAR_CLASS
 from suffice_coordinator.methods.weak.labels import Labels
 
 LEAST_ROWS = 30  # at the target; fewer say next to nothing of a population
-MEAN = 0.8  # of the target's budget; its Gram matrix only matters to the relative ratio
+MEAN = 0.5  # of the target's budget; its Gram matrix shapes the weighted steps
 UNREACHED = (0.05, 0.8)  # shares of the target that the sources lack: to warn of, and to refuse
 LEAST_DISPERSION = 1.1  # weights that vary less cannot change a model
-WEIGHTED = 0.3  # of the budget for steps; weights discard signal, so most goes to unweighted ones
 LEAST_HELD_OUT = 15  # weighted held-out rows of a class, per unit of noise on a bin of scores
-LEAST_CLARITY = 30  # rows of the second commonest class, per unit of noise on the weighted steps
+# Weighted rows of the second commonest class, per unit of noise on the weighted steps: under which
+# weights cost more than they tend to bring, and from which they are worth their full strength.
+CLARITY = (40, 150)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Target:
     """What the moments say of the target."""
 
     populations: Populations
+    compared: Populations
+    """The same, over only the columns that the model may use."""
     labels: Labels
     """The sources'."""
     rates: Vector | None
@@ -108,17 +114,27 @@ def read_target(
     findings = (*_check_reach(name, compared), *_unread_label(plan, name))
     rates, explained = compared.class_rates()
     if kind == "class_rates" or (kind == "auto" and explained):
-        return Target(compared, labels, rates, None, kind != "auto", findings)
+        return Target(populations, compared, labels, rates, None, kind != "auto", findings)
     weights = populations.weights(populations.ratio())
     matters = compared.shifted_columns() and weights.dispersion > LEAST_DISPERSION
     insists = kind != "auto"
     return Target(
-        compared, labels, None, weights if matters or insists else None, insists, findings
+        populations,
+        compared,
+        labels,
+        None,
+        weights if matters or insists else None,
+        insists,
+        findings,
     )
 
 
 def _check_reach(target: str, populations: Populations) -> list[Finding]:
-    column, share = max(populations.unreached().items(), key=lambda item: item[1])
+    shares = {
+        column: share if lacking or share > UNREACHED[1] else 0
+        for column, (share, lacking) in populations.unreached().items()
+    }
+    column, share = max(shares.items(), key=lambda item: item[1])
     fact = (
         f'{share:.0%} of the rows of the target "{target}" have values of "{column}" that the '
         "other peers all but lack, and no weight can stand in for those people."
@@ -140,14 +156,28 @@ def _unread_label(plan: Plan, target: str) -> list[Finding]:
 
 
 def leave_room(target: Target | None, site: Site, shares: Shares) -> Shares:
-    """Set part of the steps' budget aside for weighted ones, unless noise would drown those."""
+    """Give the steps' budget to weighted ones, unless noise would drown those."""
     if target is None or target.weights is None or not shares.steps:
         return shares
-    weighted = WEIGHTED * shares.rest
-    noise = target.weights.importance.most * site.sigma(weighted, 1 + len(site.columns))
-    if sorted(target.labels.moments.counts)[-2] < LEAST_CLARITY * noise and not target.insists:
+    clarity = _clarity(target.weights, target.labels.moments, site, shares.rest)
+    if clarity < CLARITY[0] and not target.insists:
         return shares
-    return replace(shares, rest=shares.rest - weighted, weighted=weighted)
+    steps = shares.steps if math.isinf(clarity) else 0
+    return replace(shares, rest=0, steps=steps, weighted=shares.rest)
+
+
+def _clarity(weights: Weights, source: ClassMoments, site: Site, share: float) -> float:
+    """Infinite without noise."""
+    ratio, most = Fit.of(source.columns, weights.importance.ratio), weights.importance.most
+    means = (ratio.intercept + source.class_means @ ratio.weights[:, 0]).clip(0, most)
+    noise = most * site.sigma(share, 1 + len(site.columns))
+    return float(sorted(means * source.counts)[-2]) / noise if noise else math.inf
+
+
+def _weights_kind(plan: Plan) -> Correction | Flattened | Relative:
+    """Under noise `auto` takes the relative ratio: the plain one divides by counts that drown."""
+    asked = plan.study.shift
+    return Relative(kind="relative") if asked.kind == "auto" and not plan.study.exact else asked
 
 
 def ask_weighted(
@@ -161,16 +191,20 @@ def ask_weighted(
 ) -> Method[None]:
     if not (target and target.weights and target.labels.stepper and shares.weighted):
         return
-    plain, populations, asked = solution.sites[0], target.populations, plan.study.shift
-    weighing = Weighing(plan, exchanges, site, budget, plain, target.labels.stepper)
+    plain, populations, asked = solution.sites[0], target.populations, _weights_kind(plan)
+    weighing = Weighing(plan, exchanges, site, budget, plain, populations, target.labels.stepper)
     if asked.kind == "one_step":
-        yield from weighing.alternate(populations, shares.weighted)
+        yield from weighing.alternate(shares.weighted)
         return
     ratio = populations.ratio(asked.alpha if isinstance(asked, Relative) else 0)
     weights = populations.weights(ratio, asked.power if isinstance(asked, Flattened) else 1)
-    yield from weighing.fit(weights.importance, plain.fit, shares.weighted)
-    if not target.insists:
-        yield from weighing.validate(target.weights)
+    if target.insists:
+        yield from weighing.fit(weights.importance, shares.weighted)
+        return
+    # Flatter weights keep more of the rows' signal above the noise.
+    power = min(_clarity(target.weights, plain.moments, site, shares.weighted) / CLARITY[1], 1)
+    yield from weighing.fit(weights.importance.model_copy(update={"power": power}), shares.weighted)
+    yield from weighing.validate(target.weights)
 
 
 def adapt(
@@ -179,23 +213,23 @@ def adapt(
     """From stored releases, so that training and refitting share it."""
     if target is None:
         return Adapted(solution)
-    (plain,), kind, findings = solution.sites, plan.study.shift.kind, target.findings
+    (plain,), kind, findings = solution.sites, _weights_kind(plan).kind, target.findings
     rates = plain.moments.priors if target.rates is None else target.rates
     shift = Shift(
         correction="none" if target.rates is None else "class_rates",
-        columns=target.populations.shifted_columns(),
+        columns=target.compared.shifted_columns(),
         source_rows=round(plain.moments.rows),
         effective_rows=round(plain.moments.rows),
         class_rates=dict(zip(target.labels.classes, rates.tolist(), strict=True)),
     )
-    if target.weights is None:
-        return Adapted(solution, None, target.rates, shift, findings)
     if not was_weighted(exchanges, plain):
+        if target.weights is None:
+            return Adapted(solution, None, target.rates, shift, findings)
         findings += (_unweighted("privacy noise would drown the weighted sums"),)
     elif was_refuted(exchanges, plain):
         findings += (_unweighted("the weighted model did worse on weighted held-out rows"),)
     else:
-        weighted = read_weighted(plan, exchanges, plain)
+        weighted = read_weighted(plan, exchanges, plain, target.populations)
         solution, rates = (
             Solution((weighted.local,), weighted.local.fit),
             weighted.local.moments.priors,

@@ -20,6 +20,7 @@ from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.profile import find_encodings
 from suffice_coordinator.methods.rounds import Exchange, Method, recorded, together
 from suffice_coordinator.methods.scoring import Scored, evaluate, score_site
+from suffice_coordinator.methods.shift_look import as_one_look, first_look, look_again
 from suffice_coordinator.methods.sites import Site, site_peers, without_steps
 from suffice_coordinator.methods.soundness import check_labels
 from suffice_coordinator.methods.weak import teaching
@@ -52,10 +53,13 @@ def _train(asked: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     key = yield from try_key(plan, budget, census)
     yield from teaching.ask_bags(plan, budget, census, encodings)
     pairs = [(s, _shares(plan, s, len(classes), budget, key.share(s.peers[0]))) for s in sites]
-    asking = [ask_labels(plan, exchanges, site, classes, budget, s) for site, s in pairs]
+    asking = [
+        ask_labels(plan, exchanges, site, classes, budget, first_look(plan, s)) for site, s in pairs
+    ]
     yield from together([*asking, shift.ask_target(plan, budget, census, sites[0])])
+    pairs[0] = sites[0], (yield from look_again(plan, exchanges, budget, *pairs[0]))
     plan, estimated = with_estimates(plan, exchanges)
-    labels = read_labels(plan, exchanges)
+    labels = read_labels(plan, as_one_look(plan, exchanges))
     findings = [*census.findings, *_unused(plan, encodings), *estimated]
     findings += check_labels(plan, labels)
     target = shift.read_target(plan, exchanges, labels)
@@ -92,9 +96,9 @@ def _train(asked: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     return model_file(asked, exchanges, classes, solution, evaluation, findings, found)
 
 
-def refit(plan: Plan, exchanges: Sequence[Exchange], changes: Refit) -> ModelFile:
+def refit(plan: Plan, stored: Sequence[Exchange], changes: Refit) -> ModelFile:
     """No peer is asked. The gradients serve as a quadratic picture of the loss near the model."""
-    asked = narrowed(plan, changes)
+    asked, exchanges = narrowed(plan, changes), as_one_look(plan, stored)
     narrow, estimated = with_estimates(asked, exchanges)
     original = with_estimates(plan, exchanges)[0].study.supervision
     changed = narrow.study.supervision != original
@@ -125,7 +129,7 @@ def refit(plan: Plan, exchanges: Sequence[Exchange], changes: Refit) -> ModelFil
     solution = estimates.in_population(solution, leading.population)
     solution, evaluation, findings = adapted.finish(solution, evaluation, findings)
     found = narrow.study.supervision if estimated else None
-    return model_file(asked, exchanges, leading.classes, solution, evaluation, findings, found)
+    return model_file(asked, stored, leading.classes, solution, evaluation, findings, found)
 
 
 def _sites(plan: Plan, census: Census, encodings: Mapping[str, Encoding]) -> list[Site]:
