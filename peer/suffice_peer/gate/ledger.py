@@ -7,7 +7,7 @@ appended.
 import hashlib
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -64,7 +64,7 @@ class Entry:
 
     @property
     def spent(self) -> Fraction:
-        return sum((Fraction(charge.cost.rho) for charge in self.charges), Fraction())
+        return _exact_sum(charge.cost.rho for charge in self.charges)
 
     @property
     def unspent(self) -> Fraction:
@@ -72,7 +72,14 @@ class Entry:
 
     @property
     def delta(self) -> Fraction:
-        return sum((Fraction(charge.cost.delta) for charge in self.charges), Fraction())
+        return _exact_sum(charge.cost.delta for charge in self.charges)
+
+
+def _exact_sum(amounts: Iterable[float]) -> Fraction:
+    """A float's denominator is a power of two, so the greatest serves for all."""
+    ratios = [amount.as_integer_ratio() for amount in amounts]
+    common = max((below for _, below in ratios), default=1)
+    return Fraction(sum(above * (common // below) for above, below in ratios), common)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ would fail if `queries.sensitivity` were too low; nothing in a request can chang
 
 import math
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -23,11 +23,12 @@ from suffice_common.errors import InvalidRequest
 from suffice_common.privacy import SMALLEST_GROUP, Cost
 from suffice_common.protocol import Release
 from suffice_common.queries import Query
+from suffice_common.threads import spread
 from suffice_peer.engine import Sums
 from suffice_peer.gate.queries import level_columns, sensitivity
 
 MAX_SCALE = 2.0**52  # leaves a thousand standard deviations between any sum and the end of int64
-_SLICE = 2_048  # values for a thread at a time: some 40 ms of drawing
+_SLICE = 1_024  # values for a thread at a time: some 20 ms of drawing
 # The engine leaves out levels below SMALLEST_GROUP. Counting from there, a level that one row
 # brings in starts at 1, as the thresholded mechanism requires.
 _OFFSET = SMALLEST_GROUP - 1
@@ -59,9 +60,8 @@ class Noise:
         def draw(start: int) -> None:
             noisy[start : start + _SLICE] = gaussian(noisy[start : start + _SLICE])
 
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            # Reading the results raises a failed draw, whose slice would still hold true sums.
-            list(threads.map(draw, range(0, noisy.size, _SLICE)))
+        # Reading the results raises a failed draw, whose slice would still hold true sums.
+        list(spread(draw, range(0, noisy.size, _SLICE), os.cpu_count() or 1))
         return noisy.reshape(values.shape)
 
     def _select(self, levels: tuple[dict[str, int], ...]) -> tuple[dict[str, int], ...]:
@@ -108,6 +108,7 @@ def _threshold(scale: float, keys: int, rows: int, delta: float) -> int:
     return exceeded + 1
 
 
+@lru_cache(maxsize=8)  # a query needs it twice, and all steps of a study share a scale
 def _gaussian(scale: float) -> Measurement:
     enable_features("contrib")
     return make_gaussian(vector_domain(atom_domain(T="i64")), l2_distance(T="f64"), scale)
