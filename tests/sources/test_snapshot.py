@@ -185,3 +185,8 @@ def test_a_misspelt_column_is_named(source, folder, settings):
 def test_a_config_that_cannot_work_is_refused(settings):
     with pytest.raises(ValidationError):
         SourceConfig(**settings)
+
+
+def test_a_list_of_candidate_labels_is_not_taken_for_a_missing_number(source, folder):
+    rows = "x,label\n" + "1,0\n2,1\n3,0|1\n" * 5
+    assert publish(source(rows), folder).notes == ()

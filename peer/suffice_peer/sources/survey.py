@@ -15,6 +15,7 @@ from suffice_common.tables.raw import RawBatch, quote
 from suffice_common.tables.reader import Batch, Table, listing
 
 _EXAMPLES = 5
+_DIGITS = re.compile(r"\d+( ?\| ?\d+)*")  # a code, or a list of candidate labels
 _MOST_NOTES = 20  # on bad cells; `suffice peer check` lists every column
 _ID_WORD = re.compile(r"\b(id|ids|uid|uuid|guid|key|identifier|ssn|nino|mrn|iban|passport)\b")
 _PERSON = re.compile(
@@ -55,7 +56,7 @@ class ColumnSurvey:
     """How many cells are numbers, dates, text and missing."""
     bad: Tally = field(default_factory=Tally)
     words: Tally = field(default_factory=Tally)
-    """Text other than codes of digits and declared levels."""
+    """Text other than codes or lists of digits, and declared levels."""
 
     @property
     def kind(self) -> str:
@@ -100,7 +101,7 @@ class Survey:
         if cells.codes is not None:
             if kinds:
                 declared = set(map(fold, table.settings(survey.name).levels or ()))
-                words = [not text.isdigit() and fold(text) not in declared for text in cells.texts]
+                words = [not _DIGITS.fullmatch(t) and fold(t) not in declared for t in cells.texts]
                 survey.words.add(np.array([*words, False])[cells.codes], *where)
             kinds["text"] = int(np.count_nonzero(cells.codes >= 0))
         survey.kinds.update(kinds, missing=cells.rows - sum(kinds.values()))
