@@ -22,7 +22,7 @@ from suffice_common.model import ModelFile
 from tests.memory import Memory, rows_of
 
 # The columns to split by. Where none are named, they are the two that best rank the label.
-# The method was developed on the first five tables, and the last three were kept aside.
+# The method was developed on the first five tables; docs/shift.md says what the others changed.
 TABLES: dict[str, tuple[str, ...]] = {
     "adult": ("age",),
     "bank_full": ("age", "duration"),
@@ -32,6 +32,7 @@ TABLES: dict[str, tuple[str, ...]] = {
     "pendigits": (),
     "phishing": (),
     "diabetes_130": (),
+    "spambase": (),
 }
 OTHER_SPLITS = ("component", "label", "chance")
 CLEAR_LOSS = 1.0  # AUC, out of 100

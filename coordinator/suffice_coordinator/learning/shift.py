@@ -142,7 +142,9 @@ class Populations:
             rates /= rates.sum()
         whole, left = gap**2 @ trust, (gap - rates @ apart) ** 2 @ trust
         freedom = int(np.count_nonzero(self.gap)) - len(source.columns)
-        fits = left < _by_chance(freedom) + UNEXPLAINED * (whole - left)
+        # A gap that would need a rate below 0 is more than drift, so it gets no such allowance.
+        inside = (rates > 2 * LEAST_RATE * source.priors).all()
+        fits = left < _by_chance(freedom) + inside * UNEXPLAINED * (whole - left)
         # Where chance could hide the rest, a shift in one column would pass for class rates.
         gained = self.gap @ np.linalg.solve(self._chance, self.gap) - left
         return rates, bool(fits and gained > max(_by_chance(len(rates) - 1), self._excesses.max()))

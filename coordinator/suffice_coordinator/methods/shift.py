@@ -155,11 +155,11 @@ def _unread_label(plan: Plan, target: str) -> list[Finding]:
     return [Finding(code="target_label_unread", message=message)] if has_it else []
 
 
-def leave_room(target: Target | None, site: Site, shares: Shares) -> Shares:
+def leave_room(plan: Plan, target: Target | None, site: Site, shares: Shares) -> Shares:
     """Give the steps' budget to weighted ones, unless noise would drown those."""
     if target is None or target.weights is None or not shares.steps:
         return shares
-    clarity = _clarity(target.weights, target.labels.moments, site, shares.rest)
+    clarity = _clarity(_weights(plan, target), target.labels.moments, site, shares.rest)
     if clarity < CLARITY[0] and not target.insists:
         return shares
     steps = shares.steps if math.isinf(clarity) else 0
@@ -180,6 +180,12 @@ def _weights_kind(plan: Plan) -> Correction | Flattened | Relative:
     return Relative(kind="relative") if asked.kind == "auto" and not plan.study.exact else asked
 
 
+def _weights(plan: Plan, target: Target) -> Weights:
+    asked, populations = _weights_kind(plan), target.populations
+    ratio = populations.ratio(asked.alpha if isinstance(asked, Relative) else 0)
+    return populations.weights(ratio, asked.power if isinstance(asked, Flattened) else 1)
+
+
 def ask_weighted(
     plan: Plan,
     exchanges: Sequence[Exchange],
@@ -191,18 +197,17 @@ def ask_weighted(
 ) -> Method[None]:
     if not (target and target.weights and target.labels.stepper and shares.weighted):
         return
-    plain, populations, asked = solution.sites[0], target.populations, _weights_kind(plan)
+    plain, populations = solution.sites[0], target.populations
     weighing = Weighing(plan, exchanges, site, budget, plain, populations, target.labels.stepper)
-    if asked.kind == "one_step":
+    if plan.study.shift.kind == "one_step":
         yield from weighing.alternate(shares.weighted)
         return
-    ratio = populations.ratio(asked.alpha if isinstance(asked, Relative) else 0)
-    weights = populations.weights(ratio, asked.power if isinstance(asked, Flattened) else 1)
+    weights = _weights(plan, target)
     if target.insists:
         yield from weighing.fit(weights.importance, shares.weighted)
         return
     # Flatter weights keep more of the rows' signal above the noise.
-    power = min(_clarity(target.weights, plain.moments, site, shares.weighted) / CLARITY[1], 1)
+    power = min(_clarity(weights, plain.moments, site, shares.weighted) / CLARITY[1], 1)
     yield from weighing.fit(weights.importance.model_copy(update={"power": power}), shares.weighted)
     yield from weighing.validate(target.weights)
 

@@ -54,7 +54,7 @@ def _settles_on_weights(
         doubts, target = check_labels(plan, labels), read_target(plan, exchanges, labels)
     except (TooLittleSignal, PeersDisagree):
         return False
-    return not doubts and leave_room(target, site, look).weighted > 0
+    return not doubts and leave_room(plan, target, site, look).weighted > 0
 
 
 def as_one_look(plan: Plan, exchanges: Sequence[Exchange]) -> Sequence[Exchange]:

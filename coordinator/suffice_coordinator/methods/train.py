@@ -63,7 +63,7 @@ def _train(asked: Plan, exchanges: list[Exchange]) -> Method[ModelFile]:
     findings = [*census.findings, *_unused(plan, encodings), *estimated]
     findings += check_labels(plan, labels)
     target = shift.read_target(plan, exchanges, labels)
-    pairs = [(site, shift.leave_room(target, site, s)) for site, s in pairs]
+    pairs = [(site, shift.leave_room(plan, target, site, s)) for site, s in pairs]
 
     if by_rados:
         yield from together([rado.ask_blocks(plan, site, budget, s.rest) for site, s in pairs])
