@@ -33,6 +33,19 @@ def test_backward_correction():
     assert_close(weak.BackwardCorrectedLoss(T, reduction="none")(LOGITS, LABELS), expected)
 
 
+def test_the_backward_loss_stops_rewarding_a_chance_that_is_already_next_to_nothing():
+    transition = torch.tensor([[0.8, 0.2], [0.4, 0.6]], dtype=torch.float64)
+    logits, seen = torch.tensor([[0, -1e4]], dtype=torch.float64), torch.tensor([0])
+    reward = transition.inverse()[0, 1]
+    bounded, raw = (weak.BackwardCorrectedLoss(transition, **k) for k in ({}, {"least_chance": 0}))
+    assert_close(bounded(logits, seen), -reward * torch.tensor(1e-7, dtype=torch.float64).log())
+    assert not gradient(lambda z: bounded(z, seen), logits).any()
+    assert_close(raw(logits, seen), 1e4 * reward)
+    assert_close(bounded(logits, 1 - seen), raw(logits, 1 - seen))
+    with pytest.raises(ValueError, match="least_chance is 1"):
+        weak.BackwardCorrectedLoss(transition, least_chance=1)
+
+
 @pytest.mark.parametrize("corrected", [weak.ForwardCorrectedLoss, weak.BackwardCorrectedLoss])
 def test_without_noise_a_correction_is_cross_entropy_even_on_pixels_and_masked_classes(corrected):
     logits, labels = torch.arange(24.0).sin().reshape(2, 3, 4), torch.arange(8).reshape(2, 4) % 2

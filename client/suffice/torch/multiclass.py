@@ -1,5 +1,6 @@
 """Cross-entropy for labels that are wrong, complementary or partial."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -26,6 +27,9 @@ from suffice_coordinator.learning.mixing import ANCHORS, Mixing, complementary_t
 Correction = Literal["forward", "backward"]
 # Anchors lie at most this deep into a class: where the 97th percentile falls among ten equal ones.
 ANCHOR_DEPTH = 0.3
+LEAST_CHANCE = (
+    1e-7  # where the thesis's code clips too; a network that is learning seldom gets there
+)
 
 
 def _surprise(logs: Tensor, likelihoods: Tensor) -> Tensor:
@@ -47,8 +51,10 @@ class _CorrectedLoss(WeakLoss):
         logs = log_chances(logits, classes)
         check_shape("observed", observed, logs.shape[:-1])
         rows = like(self._by_label, logs)[whole_numbers("observed", observed, 0, classes - 1)]
-        terms = _surprise(logs, rows) if self.correction == "forward" else weighted(-logs, rows)
-        return self._reduce(terms, logits)
+        return self._reduce(self._terms(logs, rows), logits)
+
+    def _terms(self, logs: Tensor, rows: Tensor) -> Tensor:
+        return _surprise(logs, rows) if self.correction == "forward" else weighted(-logs, rows)
 
 
 class ForwardCorrectedLoss(_CorrectedLoss):
@@ -65,10 +71,24 @@ class BackwardCorrectedLoss(_CorrectedLoss):
     """(inverse(transition) @ -log softmax(logits))[observed]. It is unbiased, and can be negative.
 
     transition: P(observed label | true class), with a row for each true class.
+    least_chance: a class whose coefficient is negative earns nothing for a chance below this.
+        Otherwise an inexact matrix rewards endless logits, on held-out rows too. 0 lifts the bound.
     """
 
-    def __init__(self, transition: Tensor | ArrayLike, *, reduction: Reduction = "mean") -> None:
+    def __init__(
+        self,
+        transition: Tensor | ArrayLike,
+        *,
+        least_chance: float = LEAST_CHANCE,
+        reduction: Reduction = "mean",
+    ) -> None:
+        if not 0 <= least_chance < 1:
+            raise ValueError(f"least_chance is {least_chance:g}. Give one from 0 to under 1")
         super().__init__(check_transition(as_array(transition)), "backward", reduction)
+        self._floor = math.log(least_chance) if least_chance else -math.inf
+
+    def _terms(self, logs: Tensor, rows: Tensor) -> Tensor:
+        return super()._terms(torch.where(rows < 0, logs.clamp(min=self._floor), logs), rows)
 
 
 class ComplementaryLabelLoss(_CorrectedLoss):
