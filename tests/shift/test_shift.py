@@ -346,3 +346,17 @@ def test_a_straight_line_follows_the_knots_values_into_a_long_tail():
     values = np.repeat([0, 1, 2, 50], [3, 3, 3, 1])
     expected = (np.array([0, 1, 2, 50]) - values.mean()) / values.std()
     assert straight_lines(moments)[:, 0] == pytest.approx([*expected, 0, 0, 0, 0], abs=0.02)
+
+
+def test_a_gap_that_would_need_a_rate_below_zero_is_not_taken_for_class_rates():
+    def moments(shares, counts):
+        columns = tuple(Encoding(name=f"x{k}", levels=["a"]) for k in range(6))
+        sums = np.array([np.tile([share, 1 - share], 6) for share in shares]) * counts[:, None]
+        mean = sums.sum(axis=0)[0] / counts.sum()
+        scatter = counts.sum() * mean * (1 - mean) * np.kron(np.eye(6), [[1, -1], [-1, 1]])
+        return ClassMoments(columns, counts, sums, scatter, 0, 0)
+
+    source = moments([0.2, 0.8], np.array([20_000.0, 20_000.0]))
+    for share, explained in (0.7, True), (0.86, False):
+        target = moments([share], np.array([20_000.0]))
+        assert Populations(source, target).class_rates()[1] is explained
