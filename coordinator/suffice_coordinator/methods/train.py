@@ -30,9 +30,9 @@ from suffice_coordinator.methods.weak.labels import Labels
 from suffice_coordinator.methods.weak.restraint import restrained
 from suffice_coordinator.methods.weak.stages import ask_labels, read_labels, trial_share
 
-STEPS = 5  # more divide the budget further and gain little, unless the noise is slight
-QUIET_STEPS = 8
-SHARED_STEPS = 3
+STEPS = 5  # more divide the budget further and gain little
+QUIET_STEPS = 8  # several classes converge more slowly, which shows where the noise is slight
+SHARED_STEPS = 2
 SCORING = (0.02, 0.07)  # the least and the most to spend on held-out scores
 
 
@@ -163,7 +163,7 @@ def _shares(plan: Plan, site: Site, classes: int, budget: Budget, for_key: float
     gram = 0.25 if classes == 2 else 0.1
     # Steps on margins see the labels only through the class sums.
     sums = 0.3 if clarity < 400 or plan.learner == "margins" else 0.12
-    steps = QUIET_STEPS if clarity > 10_000 else STEPS
+    steps = QUIET_STEPS if clarity > 10_000 and classes > 2 else STEPS
     return Shares(sums * left, gram * left, (1 - sums - gram) * left, steps, scoring, trial)
 
 
