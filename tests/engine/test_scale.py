@@ -1,13 +1,15 @@
 """What the engine does to save time and memory changes no sum."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from suffice_common.cells import Cells
 from suffice_common.encoding import GRAIN, Encoding, gram_cells
-from suffice_common.queries import Blocks, Moments, Scores, Step
+from suffice_common.queries import Blocks, Moments, Profile, Scores, Step
 from suffice_common.weightings import Linear, Residual
-from suffice_peer.engine import Engine, compute, selection
+from suffice_peer.engine import Engine, compute, levels, selection
 from suffice_peer.engine import sums as engine_sums
 from suffice_peer.engine.keys import key_hashes
 from tests.memory import MemorySnapshot
@@ -26,8 +28,8 @@ COLUMNS = (
 def table():
     rng = np.random.default_rng(0)
     sizes = {"town": 14, "job": 41, "sex": 3, "y": 3}
-    levels = {name: rng.integers(size, size=ROWS) for name, size in sizes.items()}
-    return levels | {"x": rng.integers(2 * GRAIN + 1, size=ROWS) / GRAIN}
+    codes = {name: rng.integers(size, size=ROWS) for name, size in sizes.items()}
+    return codes | {"x": rng.integers(2 * GRAIN + 1, size=ROWS) / GRAIN}
 
 
 def sums(table, query, chunk_rows=ROWS):
@@ -95,3 +97,12 @@ def test_a_key_hashes_alike_as_a_number_and_as_text():
     hashes = key_hashes(chunk, ["key"]).tolist()
     assert [hashes.index(each) for each in hashes] == [0, 0, 0, 0, 4, 5, 5, 7, 7]
     assert hashes[-1] == 0
+
+
+@pytest.mark.parametrize("few_levels", [0, 30, 10_000])
+def test_common_levels_are_found_with_the_sieve_or_without(monkeypatch, few_levels):
+    monkeypatch.setattr(levels, "FEW_LEVELS", few_levels)
+    words = np.array([f"w{n}" for n in np.random.default_rng(4).zipf(1.5, size=3_000)])
+    engine = Engine(MemorySnapshot({"word": words}, 400))
+    (found,) = engine.compute(Profile(rho=1, levels=["word"]), holdout=0, exact=False).levels
+    assert found == {word: n for word, n in Counter(words.tolist()).items() if n >= 10}

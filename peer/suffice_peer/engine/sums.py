@@ -149,7 +149,9 @@ def clipped(weights: Matrix, clip: float) -> Matrix:
     weights = np.asfortranarray(weights)  # NumPy is slow along an axis of two or three
     length = np.sqrt(np.einsum("ij,ij->i", weights, weights))
     # Rounding toward zero only shortens a row; the margin covers rounding in `length`.
-    return np.trunc(weights * (WEIGHT_GRAIN * (1 - 1e-9) / np.maximum(length, clip))[:, None])
+    scale = np.divide(WEIGHT_GRAIN * (1 - 1e-9), np.maximum(length, clip, out=length), out=length)
+    scaled = weights * scale[:, None]
+    return np.trunc(scaled, out=scaled)
 
 
 def step(query: Step, selection: Selection) -> Integers:
