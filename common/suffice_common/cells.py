@@ -131,7 +131,9 @@ class Cells:
         if self.numbers is not None and (dictionary := self._dictionary()):
             few, index = dictionary
             held = np.bincount(index) > 0
-            return np.cumsum(held, dtype=np.intp).take(index), few.at(np.flatnonzero(held))._levels()[1]
+            return np.cumsum(held, dtype=np.intp).take(index), few.at(
+                np.flatnonzero(held)
+            )._levels()[1]
         return self._levels()
 
     def _levels(self) -> tuple[Integers, list[str]]:

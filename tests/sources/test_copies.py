@@ -23,6 +23,14 @@ def held_out(values, folder):
     return sums.values.ravel() / sums.unit
 
 
+def test_copies_are_told_from_rows_whose_hashes_only_begin_alike():
+    rng = np.random.default_rng(0)
+    hashes = (rng.integers(3, size=500) << 60 | rng.integers(4, size=500)).astype(np.uint64)
+    expected = [hashes[:row].tolist().count(hashes[row]) for row in range(500)]
+    assert copies._earlier_copies(hashes).tolist() == expected
+    assert copies._earlier_copies(hashes[:0]).tolist() == []
+
+
 def test_each_cell_loses_its_share_and_one_more_row_moves_only_itself(tmp_path, monkeypatch):
     shrink_batches(monkeypatch)
     monkeypatch.setattr(copies, "_ROWS_AT_ONCE", 200)

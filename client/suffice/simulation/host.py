@@ -114,3 +114,4 @@ def _refusal(error: SufficeError) -> dict[str, str]:
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    os._exit(0)  # the parent waits for this, and no module has anything left to tidy

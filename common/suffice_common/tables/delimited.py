@@ -50,7 +50,7 @@ def open_delimited(path: Path, reading: Reading) -> RawTable:
             for _ in range(layout.data_line - 1):
                 text.lines()
             splitter = _Splitter(table, text, separator, reading.pad_rows, layout.data_line)
-            yield from body(table, joined(splitter.batches(block)))
+            yield from joined(body(table, splitter.batches(block)))
 
     # Semicolons are there because the comma may be a decimal mark.
     usual: DecimalMark | None = None if separator == ";" else "."

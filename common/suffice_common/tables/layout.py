@@ -197,9 +197,10 @@ def body(table: RawTable, batches: Iterable[RawBatch]) -> Iterator[RawBatch]:
         if not len(batch) or (batch[-1:].blank()[0] and batch.blank().all()):
             continue
         if held is not None:
-            if len(held) > _FOOT:
-                yield held[:-_FOOT]
-            batch = concat([held[-_FOOT:], batch])
+            kept = max(_FOOT, len(held) // 2)  # the rows above a total show that it is one
+            if len(held) > kept:
+                yield held[:-kept]
+            batch = concat([held[-kept:], batch])
         held = batch
     if held is not None:
         yield _without_foot(table, held)
@@ -210,11 +211,10 @@ def _without_headers(table: RawTable, batch: RawBatch) -> RawBatch:
     named = [(place, name) for place, name in enumerate(table.names) if name]
     same = np.full(len(batch), len(named) > 1)
     for place, name in named:
-        if not same.any():
+        cells = batch.frame.to_series(place)
+        if not ((cells == name) | (cells == "\ufeff" + name)).any():
             return batch
-        same &= (
-            batch.frame.to_series(place).is_in([name, "\ufeff" + name]).fill_null(False).to_numpy()
-        )
+        same &= cells.is_in([name, "\ufeff" + name]).fill_null(False).to_numpy()
     if same.any():
         table.note("skipped the rows that repeat the header.")
     return batch.without(same)

@@ -115,6 +115,7 @@ class Table:
                 if self._settle(raw, key, column, keys):
                     columns[key] = self._read(raw, key)
             yield Batch(raw, columns)
+            del raw, columns  # so that the next batch can have their memory
         self._confirm()
 
     def findings(self) -> Findings:

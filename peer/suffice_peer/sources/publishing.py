@@ -101,6 +101,7 @@ def _write(table: Table, config: SourceConfig, names: list[str], folder: Path) -
             notes.append(repeating_note(suspects))
         chunks.append(StoredChunk(stem.with_suffix(f".{len(chunks)}.chunk"), len(hashes), places))
         write_chunk(chunks[-1].path, hashes, list(rows.values()))
+        del batch, rows  # so that the next batch can have their memory
     notes = [f"{table.raw.origin}: {note}" for note in (*notes, *table.raw.notes, *survey.notes())]
     return _Portion(chunks, cap, table.findings(), notes)
 
