@@ -195,6 +195,20 @@ def test_a_shift_in_a_column_that_predicts_is_not_taken_for_class_rates():
     )
 
 
+def test_many_other_columns_do_not_hide_that_one_has_moved_more_than_class_rates_explain():
+    def moments(shares, counts):
+        columns = tuple(Encoding(name=f"x{k}", levels=["a"]) for k in range(60))
+        sums = np.stack([shares, 1 - shares], axis=-1).reshape(len(counts), -1) * counts[:, None]
+        mean = counts @ shares / counts.sum()
+        scatter = counts.sum() * np.kron(np.diag(mean * (1 - mean)), [[1, -1], [-1, 1]])
+        return ClassMoments(columns, counts, sums, scatter, 0, 0)
+
+    source = moments(np.repeat([[0.4], [0.6]], 60, axis=1), np.array([1_000.0, 1_000.0]))
+    for first, explained in (0.56, True), (0.72, False):
+        target = moments(np.array([[first, *[0.56] * 59]]), np.array([1_000.0]))
+        assert Populations(source, target).class_rates()[1] is explained
+
+
 def test_weights_that_noise_would_drown_are_not_used_and_the_model_says_so():
     model = study(TARGET, {"a": people(1_600, 0.05, 0)}).train()
     assert model.evaluation.shift.correction == "none"

@@ -145,6 +145,10 @@ class Populations:
         # A gap that would need a rate below 0 is more than drift, so it gets no such allowance.
         inside = (rates > 2 * LEAST_RATE * source.priors).all()
         fits = left < _by_chance(freedom) + inside * UNEXPLAINED * (whole - left)
+        # Among many columns, chance would hide that the one which differs most is left unexplained.
+        clearest = self._excesses.argmax()
+        beyond = self._beyond(axes @ (gap - rates @ apart), self._chance)[clearest]
+        fits &= beyond < inside * UNEXPLAINED * max(self._excesses[clearest], 0)
         # Where chance could hide the rest, a shift in one column would pass for class rates.
         gained = self.gap @ np.linalg.solve(self._chance, self.gap) - left
         return rates, bool(fits and gained > max(_by_chance(len(rates) - 1), self._excesses.max()))
