@@ -19,7 +19,7 @@ from suffice_coordinator.methods.budget import Budget, sigma_at
 from suffice_coordinator.methods.plan import Part, Plan
 from suffice_coordinator.methods.rounds import Exchange, Method, Round
 
-GRAM_CELLS = (30_000, 300_000)  # each costs 10 microseconds of noise; few rows fill few of them
+GRAM_CELLS = (30_000, 300_000)  # each costs 18 microseconds of noise; few rows fill few of them
 EXACT_GRAM_CELLS = 5_000_000
 
 W = TypeVar("W", bound=Weight)

@@ -4,14 +4,13 @@ The hash hides nothing and need not: no key and no single row's bucket leaves th
 """
 
 from collections.abc import Sequence
-from hashlib import blake2b
 
 import numpy as np
 
 from suffice_common.arrays import Integers
 from suffice_common.cells import level_key
 from suffice_peer.engine.chunks import Chunk
-from suffice_peer.sources.fingerprints import GOLDEN, Hashes, mix
+from suffice_peer.sources.fingerprints import GOLDEN, Hashes, mix, of_texts
 
 
 def plain(level: str) -> str:
@@ -27,8 +26,7 @@ def key_hashes(chunk: Chunk, key: Sequence[str]) -> Hashes:
     for name in key:
         index, levels = chunk.cells(name).levels()
         texts = [plain(level) for level in levels]
-        digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
-        hashes = mixed(hashes ^ np.frombuffer(digests, dtype="<u8")[index], 0)
+        hashes = mixed(hashes ^ of_texts(texts)[index], 0)
         blank |= np.array([not text for text in texts])[index]
     return np.where(blank, np.uint64(0), hashes | np.uint64(1))
 

@@ -63,22 +63,22 @@ class Scope:
 class _Arranged:
     """A chunk with its held-out rows last, so that no round has to pick rows out."""
 
-    source: Chunk
+    source: "Encoded"
     held_out: Mask
 
     @property
     def rows(self) -> int:
-        return self.source.rows
+        return self.source.chunk.rows
 
     @cached_property
-    def _order(self) -> Integers:
+    def order(self) -> Integers:
         return np.concatenate([np.flatnonzero(~self.held_out), np.flatnonzero(self.held_out)])
 
     def cells(self, name: str) -> Cells:
-        return self.source.cells(name).at(self._order)
+        return self.source.chunk.cells(name).at(self.order)
 
     def fingerprints(self) -> NDArray[np.uint64]:
-        return self.source.fingerprints()[self._order]
+        return self.source.chunk.fingerprints()[self.order]
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,18 @@ class Encoded:
     def positions(self, column: Encoding) -> Integers:
         return self.remembered(column, lambda: column.positions(self.chunk.cells(column.name)))
 
+    def keys(self, key: tuple[str, ...]) -> Integers:
+        """Hashing takes Python for each distinct key, so it is not done again in another order."""
+        if isinstance(chunk := self.chunk, _Arranged):
+            return chunk.source.keys(key).take(chunk.order)
+        return self.remembered(key, lambda: key_hashes(chunk, key))
+
     def select(self, scope: Scope) -> "Selection":
         encoded, span = self, slice(0, self.chunk.rows)
         if scope.rows != "all":
             held_out = self._held_out(scope.holdout, scope.seed)
             key = self.key, scope.holdout, scope.seed
-            encoded = Encoded(key, _Arranged(self.chunk, held_out), self.cache)
+            encoded = Encoded(key, _Arranged(self, held_out), self.cache)
             border = self.chunk.rows - int(np.count_nonzero(held_out))
             span = slice(0, border) if scope.rows == "training" else slice(border, span.stop)
         labels = encoded._labels(scope.label)
@@ -157,7 +163,6 @@ class Selection:
 
     def buckets(self, hashing: Hashing) -> Integers:
         """Each row's bucket. A blank key gets the number after the last."""
-        key = hashing.key
-        hashes = self.encoded.remembered(key, lambda: key_hashes(self.chunk, key))[self.index]
+        hashes = self.encoded.keys(hashing.key)[self.index]
         bucket = mixed(hashes, hashing.salt) % np.uint64(hashing.buckets)
         return np.where(hashes == 0, hashing.buckets, bucket.astype(np.intp))

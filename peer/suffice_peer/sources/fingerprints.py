@@ -28,7 +28,7 @@ def mix(words: Hashes) -> Hashes:
 
 def of_rows(rows: Rows) -> Hashes:
     """A sum over columns, so that their order does not count."""
-    salts = _of_texts(list(rows))
+    salts = of_texts(list(rows))
     total = np.zeros(next(iter(rows.values())).rows, dtype=np.uint64)
     for salt, cells in zip(salts, rows.values(), strict=True):
         total += of_cells(cells, salt)
@@ -40,7 +40,7 @@ def of_cells(cells: Cells, salt: np.uint64 = GOLDEN) -> Hashes:
     if cells.codes is None:
         hashes = np.zeros(cells.rows, dtype=np.uint64)
     else:
-        hashes = np.append(mix(_of_texts(cells.texts) ^ salt), np.uint64(0)).take(cells.codes)
+        hashes = np.append(mix(of_texts(cells.texts) ^ salt), np.uint64(0)).take(cells.codes)
     for values, key in ((cells.numbers, salt), (cells.days, ~salt)):
         if values is not None:
             bits = (values + 0.0).view(np.uint64)  # adding zero turns -0 into 0
@@ -48,7 +48,7 @@ def of_cells(cells: Cells, salt: np.uint64 = GOLDEN) -> Hashes:
     return hashes
 
 
-def _of_texts(texts: Sequence[str]) -> Hashes:
+def of_texts(texts: Sequence[str]) -> Hashes:
     """Of each text's `fold`: the sum of a hash of each byte with its place."""
     parts = []
     for first in range(0, len(texts), _TEXTS_AT_ONCE):
