@@ -1,11 +1,14 @@
 """What torch's users expect of any loss, and what bad input gets."""
 
+import inspect
 import subprocess
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 import suffice.torch as weak
@@ -28,6 +31,12 @@ CASES = GROUPED | {
     "backward": (partial(weak.BackwardCorrectedLoss, T), LOGITS, LABELS),
     "complementary": (partial(weak.ComplementaryLabelLoss, 3), LOGITS, LABELS),
     "partial": (weak.PartialLabelLoss, LOGITS, LOGITS < 0.3),
+    "unbounded": (partial(weak.BackwardCorrectedLoss, T, least_chance=0), LOGITS, LABELS),
+    "not-backward": (
+        partial(weak.ComplementaryLabelLoss, 3, correction="backward"),
+        LOGITS,
+        LABELS,
+    ),
     "pconf": (weak.PositiveConfidenceLoss, SCORES, torch.linspace(0, 1, 6)),
     "scconf": (partial(weak.SingleClassConfidenceLoss, 0), LOGITS, torch.tensor(T)[LABELS]),
 }
@@ -63,6 +72,61 @@ def test_extreme_outputs_stay_finite(make, outputs, labels, dtype, size):
         value, slope = value_and_gradient(make(), (sign * size * outputs).to(dtype), labels)
         assert value.isfinite()
         assert slope.isfinite().all()
+
+
+@each_loss
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_no_output_gives_nan(make, outputs, labels, dtype):
+    most = torch.finfo(dtype).max
+    ends = torch.tensor([-torch.inf, -most, -most / 2, 0, most, torch.inf], dtype=dtype)
+    rows = torch.cartesian_prod(*[ends] * outputs[0].numel())
+    # Every such row meets every label.
+    outputs, labels = rows.repeat_interleave(6, dim=0), torch.cat([labels] * len(rows))
+    forms = [{"reduction": reduction} for reduction in ("mean", "sum", "none")]
+    if outputs.ndim == 1:
+        forms += [form | {"loss": "logistic"} for form in forms]
+    if "non_negative" in inspect.signature(make).parameters:
+        forms += [form | {"non_negative": True} for form in forms]
+    for form in forms:
+        given = outputs.clone().requires_grad_()
+        value = make(**form)(given, labels)
+        value.backward(torch.ones_like(value))
+        assert not value.isnan().any()
+        assert dtype == torch.float16 or value.isfinite().all()
+        assert given.grad.isfinite().all()
+
+
+def test_infinite_outputs_are_the_limit_of_large_ones():
+    signs = torch.tensor([[1.0, 0, 0], [1, 1, 0], [-1, -1, -1], [0, -1, 0]])
+    infinite, labels = (signs * torch.inf).nan_to_num(0, torch.inf, -torch.inf), torch.arange(4) % 2
+    loss = weak.ForwardCorrectedLoss(T)
+    assert_close(
+        value_and_gradient(loss, infinite, labels), value_and_gradient(loss, signs * 50, labels)
+    )
+
+
+def test_a_masked_label_has_the_greatest_loss_and_the_gradient_of_cross_entropy():
+    logits, label = torch.tensor([[1.0, 0, -torch.inf]]), torch.tensor([2])
+    value, slope = value_and_gradient(weak.BackwardCorrectedLoss(torch.eye(3)), logits, label)
+    assert value == 1e20
+    assert_close(slope, value_and_gradient(cross_entropy, logits, label)[1])
+
+
+@each_loss
+def test_nan_is_not_hidden_from_a_gradient_scaler(make, outputs, labels):
+    value, slope = value_and_gradient(make(), outputs * torch.nan, labels)
+    assert value.isnan()
+    assert slope.isnan().any()
+
+
+def test_importance_weights_are_the_same_for_huge_losses():
+    weights = weak.dynamic_importance_weights
+    assert_close(
+        weights(SCORES * 3e38, LOGITS[:, 1] * 3e38),
+        weights(SCORES, LOGITS[:, 1]),
+        atol=1e-3,
+        rtol=0,
+    )
 
 
 def test_a_label_with_no_chance_left_keeps_its_exact_loss_and_gradient():
@@ -122,6 +186,7 @@ def test_scores_and_marks_may_be_columns_of_any_type():
         (lambda: weak.ForwardCorrectedLoss(T)(LOGITS, LABELS / 4), "holds 0.5"),
         (lambda: weak.ForwardCorrectedLoss(T)(LOGITS, LABELS[:1]), r"shape \(6,\)"),
         (lambda: weak.ComplementaryLabelLoss(1), "at least 2"),
+        (lambda: weak.ComplementaryLabelLoss(2.5), "whole number"),
         (lambda: weak.PartialLabelLoss()(LOGITS, LABELS), r"shape \(6, 3\)"),
         (lambda: weak.NonNegativePULoss(prior=30), "between 0 and 1"),
         (lambda: weak.NonNegativePULoss(0.3, beta=-1), "beta"),
@@ -144,6 +209,44 @@ def test_scores_and_marks_may_be_columns_of_any_type():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@each_loss
+@pytest.mark.parametrize("convert", [torch.Tensor.tolist, torch.Tensor.numpy, lambda _: None])
+def test_what_is_not_a_tensor_is_named(make, outputs, labels, convert):
+    first, second = inspect.signature(make().forward).parameters
+    with pytest.raises(ValueError, match=f"^{first} is of type .* Pass a tensor"):
+        make()(convert(outputs), labels)
+    with pytest.raises(ValueError, match=f"^{second} is of type .* Pass a tensor"):
+        make()(outputs, convert(labels))
+
+
+NEEDED = {
+    "transition": T,
+    "prior": 0.3,
+    "sets": (0.2, 0.7),
+    "classes": 3,
+    "observed": 0,
+    "outputs": LOGITS,
+    "losses": SCORES,
+    "validation_losses": SCORES,
+}
+
+
+@pytest.mark.parametrize("public", weak.__all__)
+@pytest.mark.parametrize("wrong", ["0.3", [[0.3], []], {"a": 1}, np.ones(3)], ids=repr)
+def test_every_argument_of_a_wrong_type_is_named(public, wrong):
+    call = getattr(weak, public)
+    names = inspect.signature(call).parameters.keys() - {"non_negative"}
+    needed = {name: NEEDED[name] for name in names & NEEDED.keys()}
+    for name in names:
+        with pytest.raises(ValueError, match=f"^(the )?{name} "):
+            call(**needed | {name: wrong})
+
+
+@pytest.mark.parametrize("kind", [np.float32, torch.tensor])
+def test_a_number_may_come_from_numpy_or_torch(kind):
+    assert weak.UnbiasedPULoss(kind(0.25)).prior == 0.25
 
 
 def run(code):

@@ -4,8 +4,10 @@ Matrices and priors stay in NumPy and follow each batch to its device. As buffer
 rounded by `module.half()`, and a device without float64 could not hold them.
 """
 
+import reprlib
 from collections.abc import Callable
-from typing import Literal, get_args
+from contextlib import suppress
+from typing import Literal, SupportsFloat, get_args
 
 import numpy as np
 import torch
@@ -16,6 +18,10 @@ from suffice_common.arrays import Matrix
 
 Reduction = Literal["mean", "sum", "none"]
 MarginLoss = Literal["sigmoid", "logistic"]
+
+# The most that one class's loss counts for. Were it infinite, a weight of 0 or weights of both
+# signs would give NaN. No training gets near it, and float32 can still add up 1e18 of them.
+MAX_LOSS = 1e20
 
 _OF_MARGIN: dict[MarginLoss, Callable[[Tensor], Tensor]] = {
     "sigmoid": lambda margins: torch.sigmoid(-margins),
@@ -43,8 +49,32 @@ class WeakLoss(nn.Module):
 
 def check_option(name: str, value: object, options: object) -> None:
     """options: a Literal type."""
-    if value not in (known := get_args(options)):
+    known = get_args(options)
+    if not isinstance(value, str) or value not in known:
         raise ValueError(f"{name} is {value!r}. Choose one of: {', '.join(known)}")
+
+
+def check_tensor(name: str, given: object) -> None:
+    """Nothing is converted: outputs that have been through a list or NumPy have no gradient."""
+    if not isinstance(given, Tensor):
+        raise ValueError(
+            f"{name} is of type {type(given).__name__}. Pass a tensor: the network's outputs as "
+            "they are, and other values through torch.as_tensor"
+        )
+
+
+def number(name: str, value: object) -> float:
+    """From a number of Python or NumPy, or a tensor that holds one."""
+    if isinstance(value, SupportsFloat) and not isinstance(value, str):
+        with suppress(TypeError, ValueError, RuntimeError):
+            return float(value)
+    raise ValueError(f"{name} is {reprlib.repr(value)}. Give one number, as an int or a float")
+
+
+def whole_number(name: str, value: object) -> int:
+    if not (given := number(name, value)).is_integer():
+        raise ValueError(f"{name} is {given:g}. Give a whole number")
+    return int(given)
 
 
 def widened(outputs: Tensor) -> Tensor:
@@ -60,11 +90,22 @@ def as_array(values: Tensor | ArrayLike) -> Matrix:
     return np.asarray(values, dtype=np.float64)
 
 
+def numbers(name: str, values: Tensor | ArrayLike) -> Matrix:
+    try:
+        return as_array(values)
+    except (TypeError, ValueError, RuntimeError):
+        raise ValueError(
+            f"{name} is {reprlib.repr(values)}. Give a tensor, an array or a list of numbers, "
+            "with any rows of one length"
+        ) from None
+
+
 def like(values: Matrix, other: Tensor) -> Tensor:
     return torch.as_tensor(values, dtype=other.dtype, device=other.device)
 
 
 def check_shape(name: str, given: Tensor, shape: tuple[int, ...]) -> None:
+    check_tensor(name, given)
     if given.shape != shape:
         raise ValueError(
             f"{name} has the shape {tuple(given.shape)}. Give it the shape {tuple(shape)}"
@@ -85,27 +126,33 @@ def whole_numbers(name: str, labels: Tensor, lowest: int, highest: int) -> Tenso
 
 def column(name: str, values: Tensor) -> Tensor:
     """(rows,) from (rows,) or (rows, 1). Mixing the two would broadcast to a square."""
+    check_tensor(name, values)
     if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
         raise ValueError(f"{name} has the shape {tuple(values.shape)}. Give one value for each row")
     return values.flatten()
 
 
+def _bounded(values: Tensor, most: float) -> Tensor:
+    """Clamped, but with the gradient left whole, so that a row far in the wrong still learns."""
+    bounded = values.clone()
+    bounded.detach().clamp_(-most, most)
+    return bounded
+
+
 def margin_losses(scores: Tensor, loss: MarginLoss) -> Tensor:
     """(rows, 2): each row's loss if it is negative, and if it is positive."""
-    margins = widened(column("scores", scores))
+    margins = _bounded(widened(column("scores", scores)), MAX_LOSS)
     return _OF_MARGIN[loss](torch.stack([-margins, margins], dim=1))
 
 
 def log_chances(logits: Tensor, classes: int | None = None) -> Tensor:
-    """(rows, ..., classes) from (rows, classes, ...) logits."""
+    """(rows, ..., classes) from (rows, classes, ...) logits. Equal infinities tie."""
+    check_tensor("logits", logits)
     if logits.ndim < 2 or logits.shape[1] < 2 or classes not in (None, logits.shape[1]):
         raise ValueError(
             f"logits has the shape {tuple(logits.shape)}. Give a row for each example, and a "
             f"column for each of {classes or 'two or more'} classes"
         )
-    return widened(logits).log_softmax(dim=1).movedim(1, -1)
-
-
-def weighted(losses: Tensor, weights: Tensor) -> Tensor:
-    """Summed over the classes. One with no weight adds nothing, even if its loss is infinite."""
-    return (weights * losses.masked_fill(weights == 0, 0)).sum(dim=-1)
+    wide = widened(logits)
+    finite = _bounded(wide, torch.finfo(wide.dtype).max)
+    return _bounded(finite.log_softmax(dim=1), MAX_LOSS).movedim(1, -1)

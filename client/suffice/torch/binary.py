@@ -25,6 +25,8 @@ from suffice.torch.base import (
     column,
     like,
     margin_losses,
+    number,
+    numbers,
     whole_numbers,
 )
 from suffice_common.arrays import Matrix
@@ -111,7 +113,7 @@ class UnbiasedPULoss(_GroupedLoss):
         sampled: Sampled = "apart",
         reduction: Reduction = "mean",
     ) -> None:
-        self.prior = prior = check_prior(prior)
+        self.prior = prior = check_prior(number("prior", prior))
         super().__init__(_unmixed([(1 - prior, prior), POSITIVE], prior), loss, reduction, sampled)
 
     def forward(self, scores: Tensor, marked: Tensor) -> Tensor:
@@ -138,7 +140,9 @@ class NonNegativePULoss(UnbiasedPULoss):
         reduction: Reduction = "mean",
     ) -> None:
         super().__init__(prior, loss=loss, sampled=sampled, reduction=reduction)
-        self._floor = _Floor(beta, gamma)
+        self._floor = _Floor(
+            number("beta", beta), None if gamma is None else number("gamma", gamma)
+        )
 
 
 class PNULoss(_GroupedLoss):
@@ -159,7 +163,8 @@ class PNULoss(_GroupedLoss):
         sampled: Sampled = "apart",
         reduction: Reduction = "mean",
     ) -> None:
-        self.prior = prior = check_prior(prior)
+        self.prior = prior = check_prior(number("prior", prior))
+        eta = number("eta", eta)
         if not -1 <= eta <= 1:
             raise ValueError(f"eta is {eta:g}. Give a value from -1 to 1")
         shares = np.array([(1 - prior, prior), NEGATIVE, POSITIVE])
@@ -189,11 +194,11 @@ class UnlabeledUnlabeledLoss(_GroupedLoss):
         non_negative: bool = False,
         reduction: Reduction = "mean",
     ) -> None:
-        if len(sets) != 2:
-            raise ValueError(f"sets has {len(sets)} shares. Give those of two sets")
-        self.prior = check_prior(prior)
-        shares = [(1 - sets[each], sets[each]) for each in range(2)]
-        table = check_proportions(shares, ["set 0", "set 1"])
+        positives = numbers("sets", sets)
+        if positives.shape != (2,):
+            raise ValueError(f"sets has the shape {positives.shape}. Give the shares of two sets")
+        self.prior = check_prior(number("prior", prior))
+        table = check_proportions(np.column_stack([1 - positives, positives]), ["set 0", "set 1"])
         super().__init__(_unmixed(table, self.prior), loss, reduction)
         self._floor = _Floor() if non_negative else None
 
@@ -216,7 +221,7 @@ class SimilarDissimilarLoss(_GroupedLoss):
         non_negative: bool = False,
         reduction: Reduction = "mean",
     ) -> None:
-        self.prior = prior = check_pair_prior(prior)
+        self.prior = prior = check_pair_prior(number("prior", prior))
         super().__init__(_unmixed(pair_shares(prior)[::-1], prior), loss, reduction)
         self._floor = _Floor() if non_negative else None
 

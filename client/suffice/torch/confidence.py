@@ -20,7 +20,8 @@ from suffice.torch.base import (
     like,
     log_chances,
     margin_losses,
-    weighted,
+    number,
+    whole_number,
 )
 from suffice_common.arrays import Matrix
 from suffice_common.residuals import confidence_weights
@@ -32,6 +33,7 @@ MAX_WEIGHT = 100.0  # it biases only rows whose own confidence is under 1%, and 
 class _ConfidenceLoss(WeakLoss):
     def __init__(self, observed: int, max_weight: float, reduction: Reduction) -> None:
         super().__init__(reduction=reduction)
+        observed, max_weight = whole_number("observed", observed), number("max_weight", max_weight)
         if not 0 < max_weight < math.inf:
             raise ValueError(f"max_weight is {max_weight:g}. Give a finite number above 0")
         self.observed, self.max_weight = observed, max_weight
@@ -40,7 +42,7 @@ class _ConfidenceLoss(WeakLoss):
         names = [f"row {row} of the confidences" for row in range(len(confidences))]
         shares = check_shares(confidences, names)
         weights = confidence_weights(shares, self.observed, self.max_weight)
-        return weighted(losses, like(weights, losses))
+        return (like(weights, losses) * losses).sum(dim=-1)
 
 
 class PositiveConfidenceLoss(_ConfidenceLoss):

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from suffice.torch.base import column, widened
+from suffice.torch.base import column, number, widened
 
 RIDGE = 0.01  # damps the chance differences between two batches of about a hundred rows
 MAX_ROWS = 8_192  # of both batches together, whose kernel then takes 256 MB in float32
@@ -23,9 +23,10 @@ def dynamic_importance_weights(
     losses, validation_losses: one for each row, as `reduction="none"` gives them.
     ridge: more keeps the weights nearer to 1.
     """
-    train = widened(column("losses", losses.detach()))
-    trusted = column("validation_losses", validation_losses.detach()).to(train)
+    train = widened(column("losses", losses).detach())
+    trusted = column("validation_losses", validation_losses).detach().to(train)
     pooled, rows = torch.cat([train, trusted]), len(train)
+    ridge = number("ridge", ridge)
     if not 1e-6 <= ridge < math.inf:
         raise ValueError(f"ridge is {ridge:g}. Give a finite number, at least 1e-6")
     if not (rows and len(trusted) and len(pooled) <= MAX_ROWS):
@@ -35,7 +36,7 @@ def dynamic_importance_weights(
         )
     if not pooled.isfinite().all():
         raise ValueError("the losses hold NaN or infinity. Lower the learning rate")
-    distances = (train[:, None] - pooled).abs()
+    distances = (train[:, None] / 2 - pooled / 2).abs()  # halved, so that none overflows
     if not distances.any():
         return torch.ones_like(losses)
     kernel = torch.exp(-0.5 * (distances / distances[distances > 0].median()) ** 2)

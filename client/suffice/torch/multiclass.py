@@ -14,9 +14,12 @@ from suffice.torch.base import (
     as_array,
     check_option,
     check_shape,
+    check_tensor,
     like,
     log_chances,
-    weighted,
+    number,
+    numbers,
+    whole_number,
     whole_numbers,
     widened,
 )
@@ -54,7 +57,7 @@ class _CorrectedLoss(WeakLoss):
         return self._reduce(self._terms(logs, rows), logits)
 
     def _terms(self, logs: Tensor, rows: Tensor) -> Tensor:
-        return _surprise(logs, rows) if self.correction == "forward" else weighted(-logs, rows)
+        return _surprise(logs, rows) if self.correction == "forward" else (-logs * rows).sum(dim=-1)
 
 
 class ForwardCorrectedLoss(_CorrectedLoss):
@@ -64,7 +67,7 @@ class ForwardCorrectedLoss(_CorrectedLoss):
     """
 
     def __init__(self, transition: Tensor | ArrayLike, *, reduction: Reduction = "mean") -> None:
-        super().__init__(check_transition(as_array(transition)), "forward", reduction)
+        super().__init__(check_transition(numbers("transition", transition)), "forward", reduction)
 
 
 class BackwardCorrectedLoss(_CorrectedLoss):
@@ -82,9 +85,10 @@ class BackwardCorrectedLoss(_CorrectedLoss):
         least_chance: float = LEAST_CHANCE,
         reduction: Reduction = "mean",
     ) -> None:
+        least_chance = number("least_chance", least_chance)
         if not 0 <= least_chance < 1:
             raise ValueError(f"least_chance is {least_chance:g}. Give one from 0 to under 1")
-        super().__init__(check_transition(as_array(transition)), "backward", reduction)
+        super().__init__(check_transition(numbers("transition", transition)), "backward", reduction)
         self._floor = math.log(least_chance) if least_chance else -math.inf
 
     def _terms(self, logs: Tensor, rows: Tensor) -> Tensor:
@@ -100,6 +104,7 @@ class ComplementaryLabelLoss(_CorrectedLoss):
     def __init__(
         self, classes: int, *, correction: Correction = "forward", reduction: Reduction = "mean"
     ) -> None:
+        classes = whole_number("classes", classes)
         if classes < 2:
             raise ValueError(f"classes is {classes}. Give the number of classes, at least 2")
         super().__init__(complementary_transition(classes), correction, reduction)
@@ -126,6 +131,8 @@ def estimate_transition(outputs: Tensor, percentile: float | None = None) -> Ten
     outputs: (rows, classes) logits, or probabilities. The rows need no labels.
     percentile: by default 97, and higher for a label so rare that this would miss its class.
     """
+    check_tensor("outputs", outputs)
+    percentile = None if percentile is None else number("percentile", percentile)
     if outputs.ndim != 2 or not 2 <= outputs.shape[1] <= len(outputs):
         raise ValueError(
             f"outputs has the shape {tuple(outputs.shape)}. Give a column for each of two or more "
