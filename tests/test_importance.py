@@ -109,18 +109,47 @@ def test_bad_settings_are_named(estimator, message):
         estimator.fit(*samples(0.5))
 
 
-def test_bad_samples_are_named():
-    source, target = (pd.DataFrame(each, columns=["age", "income"]) for each in samples(0.5))
+def frames():
+    return (pd.DataFrame(each, columns=["age", "income"]) for each in samples(0.5, rows=40))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t.assign(income=t.income.drop([3, 7])), "2 of .* row 3, column 'income'. Drop"),
+        (lambda t: t.astype("Float64").shift(), "NaN .* row 0, column 'age'"),
+        (lambda t: t.to_numpy() + np.array([0, np.inf]), "infinity .* row 0, column 1. Drop"),
+        (lambda t: t.assign(age="old"), "encode text"),
+        (lambda t: t.assign(age=pd.Timestamp("2020")), "encode text and dates"),
+        (lambda t: t.age, r"shape \(rows, columns\)"),
+        (lambda t: t[:0], "0 rows. Give at least"),
+    ],
+)
+def test_a_bad_table_is_named(spoil, message):
+    source, target = frames()
+    model = ULSIF().fit(source, target)
+    with pytest.raises(ValueError, match=f"^X .*{message}"):
+        model.predict(spoil(source))
+    for call in model.score, model.fit:
+        with pytest.raises(ValueError, match=f"^the source .*{message}"):
+            call(spoil(source), target)
+        with pytest.raises(ValueError, match=f"^the target .*{message}"):
+            call(source, spoil(target))
+    with pytest.raises(NotFittedError):
+        model.predict(source)
+
+
+def test_a_target_that_does_not_suit_the_source_is_named():
+    source, target = frames()
     for wrong, message in (
-        (target[["income", "age"]], "same order"),
-        (target[:4], "minimum of 5"),
-        (target.where(target > 0), "NaN"),
+        (target[["income", "age"]], "orders them differently. Give both"),
+        (target.rename(columns={"age": "years"}), r"lacks \['age'\] and adds \['years'\]"),
+        (target.assign(site="north"), r"it adds \['site'\]"),
+        (target.to_numpy()[:, :1], "1 columns, and the source given to fit has 2. Give both"),
+        (target[:4], "4 rows. Give at least 5"),
     ):
-        model = ULSIF()
-        with pytest.raises(ValueError, match=message):
-            model.fit(source, wrong)
-        with pytest.raises(NotFittedError):
-            model.predict(source)
+        with pytest.raises(ValueError, match=f"^the target .*{message}"):
+            ULSIF().fit(source, wrong)
 
 
 @pytest.mark.parametrize("alpha", [0, 0.4])

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from suffice.sklearn.base import check_choice
 from suffice_common.arrays import Matrix, Vector
@@ -60,10 +60,8 @@ class ULSIF(BaseEstimator):
             )
         check_choice("clip", self.clip, ("ratio", "coefficients"))
         vars(self).pop("coef_", None)  # a failed refit must not leave half of the old model
-        source = validate_data(self, X, dtype=np.float64, ensure_min_samples=FOLDS)
-        target = validate_data(
-            self, X_target, dtype=np.float64, ensure_min_samples=FOLDS, reset=False
-        )
+        source = self._read("the source (X)", X, FOLDS, reset=True)
+        target = self._read("the target (X_target)", X_target, FOLDS)
         random = check_random_state(self.random_state)
         # Shuffled, so that the centres and the folds do not follow the order of a sorted table.
         source, target = random.permutation(source), random.permutation(target)
@@ -88,15 +86,32 @@ class ULSIF(BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Vector:
         """Each row's weight: the ratio, flattened. Pass it to a learner as `sample_weight`."""
-        return ratios.flatten(self._ratio(X), self.flattening)
+        return ratios.flatten(self._ratio("X", X), self.flattening)
 
     def score(self, X: ArrayLike, X_target: ArrayLike) -> float:
         """Less half the ratio's squared error, plus a constant. A ratio of 1 everywhere has 0.5."""
-        return -float(ratios.ratio_loss(self._ratio(X), self._ratio(X_target), self._alpha)[0])
+        both = self._ratio("the source (X)", X), self._ratio("the target (X_target)", X_target)
+        return -float(ratios.ratio_loss(*both, self._alpha)[0])
 
-    def _ratio(self, X: ArrayLike) -> Vector:
+    def _read(self, name: str, table: ArrayLike, least: int, *, reset: bool = False) -> Matrix:
+        """scikit-learn's own errors call every table X, and give advice that suits classifiers."""
+        columns = list(getattr(table, "columns", ()))
+        if not reset and columns and hasattr(self, "feature_names_in_"):
+            _check_names(name, columns, list(self.feature_names_in_))
+        rows = _numbers(name, table, columns)
+        if not reset and rows.shape[1] != (width := vars(self)["n_features_in_"]):
+            raise ValueError(
+                f"{name} has {rows.shape[1]} columns, and the source given to fit has "
+                f"{width}. Give both the same columns, encoded by one encoder"
+            )
+        if len(rows) < least:
+            raise ValueError(f"{name} has {len(rows)} rows. Give at least {least}")
+        validate_data(self, table, reset=reset, skip_check_array=True)
+        return rows
+
+    def _ratio(self, name: str, table: ArrayLike) -> Vector:
         check_is_fitted(self, "coef_")
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        rows = self._read(name, table, 1)
         return np.maximum(_kernel(self._distances(rows), self.sigma_) @ self.coef_, 0)
 
     def _distances(self, rows: Matrix) -> Matrix:
@@ -132,6 +147,35 @@ class RuLSIF(ULSIF):
     @property
     def _alpha(self) -> float:
         return self.alpha
+
+
+def _check_names(name: str, given: list[str], known: list[str]) -> None:
+    if given != known:
+        lacks, adds = [c for c in known if c not in given], [c for c in given if c not in known]
+        faults = [f"{how} {which}" for how, which in (("lacks", lacks), ("adds", adds)) if which]
+        raise ValueError(
+            f"{name} differs in its columns from the source given to fit: it "
+            f"{' and '.join(faults) or 'orders them differently'}. Give both the same columns, in "
+            "the same order"
+        )
+
+
+def _numbers(name: str, table: ArrayLike, columns: list[str]) -> Matrix:
+    try:
+        rows = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} is not a dense table of numbers. Give it the shape (rows, columns), and "
+            "encode text and dates alike in the source and the target"
+        ) from error
+    if (bad := ~np.isfinite(rows)).any():
+        row, column = np.argwhere(bad)[0].tolist()
+        raise ValueError(
+            f"{name} has NaN or infinity in {bad.any(axis=1).sum():,} of its rows, first in row "
+            f"{row}, column {columns[column] if columns else column!r}. Drop those rows, or fill "
+            "the source and the target alike, as with one SimpleImputer"
+        )
+    return rows
 
 
 def _candidates(name: str, given: ArrayLike | None, default: Vector) -> Vector:
