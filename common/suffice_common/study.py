@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from suffice_common.cells import fold, level_key
 from suffice_common.encoding import Declaration
 from suffice_common.losses import LossName
-from suffice_common.schema import Document, Name, PeerName
+from suffice_common.schema import BY_NAME, Document, Name, PeerName
 from suffice_common.supervision import MAX_CLASSES, Clean, Noisy, Supervision
 
 MAX_PEERS = 200
@@ -42,6 +42,9 @@ class Relative(Document):
     """The target's share of the mixture. No weight exceeds 1 / alpha: 4 by default."""
 
 
+ShiftKind = Annotated[Correction | Flattened | Relative, Field(discriminator="kind"), BY_NAME]
+
+
 class Study(Document):
     """Which peers train which model together."""
 
@@ -59,7 +62,7 @@ class Study(Document):
     supervision: Supervision = Clean()
     target: PeerName | None = None
     """The peer of a horizontal study whose people the model is for. Its labels are never read."""
-    shift: Annotated[Correction | Flattened | Relative, Field(discriminator="kind")] = Correction()
+    shift: ShiftKind = Correction()
     features: Names | None = None
     """The columns to learn from. By default, all that are on offer."""
     classes: tuple[Name, ...] | None = Field(default=None, min_length=2, max_length=MAX_CLASSES)

@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from suffice_common.arrays import Matrix
 from suffice_common.cells import fold, level_key
-from suffice_common.schema import Document, Level, Name, PeerName
+from suffice_common.schema import BY_NAME, Document, Level, Name, PeerName
 
 MAX_CLASSES = 200
 MAX_BAGS = 20_000
@@ -367,6 +367,5 @@ Supervision = Annotated[
     | Partial
     | Proportions,
     Field(discriminator="kind"),
-    # A kind that needs no settings may be given by its name alone.
-    BeforeValidator(lambda given: {"kind": given} if isinstance(given, str) else given),
+    BY_NAME,
 ]

@@ -69,10 +69,12 @@ def check_pairing(study: Study, unlabelled: Sequence[str]) -> None:
     if not pairing.every_loss and (study.l1 or study.loss not in ("auto", "logistic")):
         raise InvalidStudy(f'{named} has only the logistic loss. Remove "loss" and "l1".')
     if unlabelled and (study.layout not in pairing.unlabelled or study.method == "rado"):
+        may_be_target = study.layout == "horizontal" and pairing.target and not study.target
+        hint = ' If the model is for its people, name it as the "target".' * may_be_target
         raise InvalidStudy(
             f'peer "{unlabelled[0]}" has no column "{study.label}", and this {study.layout} study '
             f'with method "{study.method}" and {named} needs it at every peer. Change "label" or '
-            '"peers".'
+            f'"peers".{hint}'
         )
     if isinstance(kind, Proportions):
         _check_proportions(kind, unlabelled)
