@@ -52,7 +52,7 @@ class Shift(Document):
     effective_rows: float
     """How many unweighted rows they are worth once weighted."""
     class_rates: dict[Name, float]
-    """Among the target's people, as the correction has them."""
+    """Among the target's people, if those are what was corrected. Otherwise empty."""
     weighted_figures: bool = False
     """Whether held-out rows were weighted to stand for the target's people."""
 

@@ -1,5 +1,7 @@
 """Studies with a target, on synthetic people whose true chances and density ratio are known."""
 
+import re
+
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -14,6 +16,7 @@ from suffice_common.protocol import Release
 from suffice_common.queries import Moments
 from suffice_common.report.model import model_report
 from suffice_common.report.summary import summary
+from suffice_common.schema import explain
 from suffice_common.study import Study
 from suffice_common.weightings import Balance
 from suffice_coordinator.learning.moments import ClassMoments
@@ -60,6 +63,10 @@ def auc(model, table):
 def brier(model, table):
     chances = model.probabilities(rows_of(table))
     return ((chances - np.eye(chances.shape[1])[table["y"]]) ** 2).sum(axis=1).mean()
+
+
+def codes(model):
+    return [warning.code for warning in model.warnings]
 
 
 TARGET, TEST = people(4_000, OLD, 2), people(20_000, OLD, 3)
@@ -206,13 +213,47 @@ def test_many_other_columns_do_not_hide_that_one_has_moved_more_than_class_rates
     source = moments(np.repeat([[0.4], [0.6]], 60, axis=1), np.array([1_000.0, 1_000.0]))
     for first, explained in (0.56, True), (0.72, False):
         target = moments(np.array([[first, *[0.56] * 59]]), np.array([1_000.0]))
-        assert Populations(source, target).class_rates()[1] is explained
+        assert Populations(source, target).class_rates().explains is explained
 
 
 def test_weights_that_noise_would_drown_are_not_used_and_the_model_says_so():
     model = study(TARGET, {"a": people(1_600, 0.05, 0)}).train()
     assert model.evaluation.shift.correction == "none"
-    assert "shift_not_corrected" in [warning.code for warning in model.warnings]
+    assert "shift_not_corrected" in codes(model)
+
+
+@pytest.mark.parametrize(("rows", "exact"), [(100, True), (200, False)])
+def test_a_large_shift_in_a_number_shows_at_a_small_target(rows, exact):
+    for seed in range(3):
+        same = people(rows, YOUNG, 10 + seed)
+        for move, columns in (0, []), (1.5, ["pulse"]):
+            memory = study(same | {"pulse": same["pulse"] + move}, exact=exact, noise_seed=seed)
+            assert list(memory.train().evaluation.shift.columns) == columns
+
+
+@pytest.mark.parametrize(("rows", "warns"), [(50, True), (2_000, False)])
+def test_a_target_too_small_to_show_a_shift_is_not_said_to_have_none(rows, warns):
+    model = study(people(rows, YOUNG, 10), exact=True).train()
+    assert codes(model) == ["shift_unclear"] * warns
+
+
+@pytest.mark.parametrize(
+    ("move", "correction", "warnings"),
+    [
+        ({}, "class_rates", []),
+        ({"u": 0.5, "v": 0.5}, "class_rates", ["class_rates_doubtful"]),
+        ({"v": 1.5, "w": -1}, "none", ["shift_not_corrected"]),
+    ],
+)
+def test_class_rates_that_were_asked_for_are_checked(move, correction, warnings):
+    target = patients(4_000, [0.4, 0.6], 1)
+    target |= {name: target[name] + by for name, by in move.items()}
+    sources = {"a": patients(16_000, [0.5, 0.5], 0)}
+    model = study(target, sources, exact=True, shift="class_rates").train()
+    assert model.evaluation.shift.correction == correction
+    assert bool(model.evaluation.shift.class_rates) == (correction == "class_rates")
+    assert [code for code in codes(model) if code != "target_out_of_reach"] == warnings
+    assert "measured away from the target" in summary(model).text()
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -230,7 +271,7 @@ def test_the_targets_labels_are_never_read():
     tables = {"a": people(4_000, YOUNG, 0), "t": TARGET}
     memory = Memory(tables, "horizontal", target="t", exact=True)
     assert "y" not in memory.plan.admissions["t"].columns
-    assert "target_label_unread" in [warning.code for warning in memory.train().warnings]
+    assert "target_label_unread" in codes(memory.train())
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -248,6 +289,18 @@ def test_a_target_that_is_partly_out_of_reach_gets_a_model_and_a_warning():
     (message,) = [each.message for each in model.warnings if each.code == "target_out_of_reach"]
     assert 'values of "age"' in message
     assert auc(model, TEST) > 0.7
+
+
+def test_under_noise_each_column_that_is_out_of_reach_is_named():
+    row = np.arange(4_000)
+    apart = {
+        "dose": TARGET["dose"] + 50 * (row < 1_200),
+        "pulse": TARGET["pulse"] - 50 * (row > 3_200),
+    }
+    for seed in range(4):
+        warnings = study(TARGET | apart, noise_seed=seed).train().warnings
+        named = [each.message.split('"')[3] for each in warnings if "reach" in each.code]
+        assert named == ["dose", "pulse"]
 
 
 def test_columns_that_repeat_each_other_do_no_harm(references):
@@ -271,11 +324,16 @@ def test_a_target_of_a_few_rows_is_refused(exact):
         ({"target": "a", "peers": ["a"]}, "the only peer"),
         ({"shift": {"kind": "plain"}}, 'Add "target"'),
         ({"target": "t", "shift": {"kind": "relative", "alpha": 1}}, "less than 1"),
+        ({"shift": "plian"}, 'flattened, relative. Did you mean "plain"'),
+        ({"shift": {"alpha": 0.5}}, "with one of: auto, "),
+        ({"shift": {"kind": "plain", "power": 1}}, "not permitted$"),
+        ({"columns": []}, "valid dictionary"),
     ],
 )
 def test_a_study_with_a_bad_target_is_not_valid(fields, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(ValidationError) as raised:
         Study(**{"peers": ["a", "t"], "layout": "horizontal", "label": "y"} | fields)
+    assert re.search(message, explain(raised.value))
 
 
 @pytest.mark.parametrize(
@@ -286,6 +344,7 @@ def test_a_study_with_a_bad_target_is_not_valid(fields, message):
         ({"loss": "square"}, "logistic steps"),
         ({"l1": 1}, "logistic steps"),
         ({"target": "a"}, 'peer "t" has no column "y"'),
+        ({"target": None}, 'name it as the "target"'),
     ],
 )
 def test_an_impossible_pairing_has_no_plan(fields, message):
@@ -373,4 +432,4 @@ def test_a_gap_that_would_need_a_rate_below_zero_is_not_taken_for_class_rates():
     source = moments([0.2, 0.8], np.array([20_000.0, 20_000.0]))
     for share, explained in (0.7, True), (0.86, False):
         target = moments([share], np.array([20_000.0]))
-        assert Populations(source, target).class_rates()[1] is explained
+        assert Populations(source, target).class_rates().explains is explained

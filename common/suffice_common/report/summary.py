@@ -48,7 +48,7 @@ def class_facts(model: ModelFile) -> Iterator[tuple[str, str]]:
     if rows := model.smallest_class:
         yield (
             "Unseen",
-            f"privacy hides any class with under about {rows:,} rows at each peer. To keep one, "
+            f"the model lacks any class with under about {rows:,} rows at each peer. To keep one, "
             'list all in "classes"',
         )
 
@@ -57,7 +57,7 @@ def target_facts(model: ModelFile) -> Iterator[tuple[str, str]]:
     """Whom the model is for, and how it was carried over to them. Nothing without a target."""
     if (shift := model.evaluation.shift) is None:
         return
-    rates = _some([f"{name} {rate:.1%}" for name, rate in shift.class_rates.items()])
+    rates = _some([f'{rate:.1%} "{name}"' for name, rate in shift.class_rates.items()])
     done = {"none": "no correction", "class_rates": f"class rates set to {rates}"}.get(
         shift.correction,
         f"{shift.correction.replace('_', '-')} weights, under which {shift.source_rows:,.0f} rows "
@@ -73,13 +73,20 @@ def target_facts(model: ModelFile) -> Iterator[tuple[str, str]]:
 def _quality(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     if joint := evaluation.joint:
         auc = joint.auc
-        yield "AUC", f"{auc.value:.3f}, measured (95% interval {auc.low:.3f} to {auc.high:.3f})"
+        interval = f"(95% interval {auc.low:.3f} to {auc.high:.3f})"
+        yield "AUC", f"{auc.value:.3f}, measured{_where(evaluation)} {interval}"
         return
     guess = evaluation.joint_auc
     yield "AUC", f"{guess.low:.2f} to {guess.high:.2f}, estimated" if guess else "not measured"
     aucs = {peer: each.auc for peer, each in evaluation.peers.items()}
     if alone := [f"{peer} {auc.low:.2f} to {auc.high:.2f}" for peer, auc in aucs.items()]:
         yield "Alone", f"{_some(alone)} (95% intervals)"
+
+
+def _where(evaluation: Evaluation) -> str:
+    if evaluation.shift is None:
+        return ""
+    return " as at the target" if evaluation.shift.weighted_figures else " away from the target"
 
 
 def _some(names: list[str]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from suffice_common.arrays import Matrix, Vector
 from suffice_common.encoding import spans
+from suffice_common.privacy import SMALLEST_GROUP
 from suffice_common.weightings import Importance
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.learning.moments import ClassMoments
@@ -17,6 +18,7 @@ from suffice_coordinator.learning.ridge import Likelihood, Prior, learn_scales, 
 
 CLEAR = 3.5  # standard deviations; a table has many columns, and each is tested
 RARE = 25  # rows in a slot, under which a peer may have counted them with the commonest
+RARE_SHARE = 0.025  # and of the rows; in a small sample every slot has few
 UNEXPLAINED = 0.1  # of the distance, that class rates may leave: real classes drift a little too
 RATE_ROUNDS = 8  # each shrinks the error by the share of the classes' gaps that is noise
 LEAST_RATE = 1e-3  # keeps a class that the target seems to lack at a finite logit
@@ -32,6 +34,19 @@ class Weights:
     importance: Importance
     dispersion: float
     """About the mean squared weight, where the mean weight is 1: rows over effective rows."""
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Of the source's classes, the one that is nearest to the target."""
+
+    rates: Vector
+    inside: bool
+    """Whether every class has a rate above 0."""
+    fits: bool
+    """Whether it leaves no gap to speak of."""
+    explains: bool
+    """Whether it also does better than no shift, and than a shift in one column."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +68,18 @@ class Populations:
     @cached_property
     def gap(self) -> Vector:
         """The target's mean less the source's."""
-        return self._without_rare(self.target.mean - self.source.mean)
+        gap = self._without_rare(self.target.mean - self.source.mean)
+        if not self.noise:
+            gap = _unmerged(-_unmerged(-gap, self.source), self.target)
+        return gap
 
     def _without_rare(self, gaps: Matrix) -> Matrix:
         """Rare slots join their column's commonest, as they do at a peer in exact mode."""
         gaps, target = gaps.copy(), self.target
-        sizes = np.maximum(self.source.mean, target.mean / 2) * min(target.rows, self.source.rows)
+        sizes = np.maximum(self.source.mean, target.mean / 2)
+        least = min(RARE / min(target.rows, self.source.rows), RARE_SHARE)
         for span in spans(target.columns):
-            rare = span.start + np.flatnonzero(sizes[span] < RARE)
+            rare = span.start + np.flatnonzero(sizes[span] < least)
             moved = gaps[..., rare].sum(axis=-1)
             gaps[..., rare] = 0
             gaps[..., span.start + target.mean[span].argmax()] += moved
@@ -86,12 +105,16 @@ class Populations:
         """For each column: its gap's chi-squared, less what chance seldom exceeds."""
         return self._beyond(self.gap, self._chance)
 
-    def _beyond(self, gap: Vector, chance: Matrix) -> Vector:
+    @cached_property
+    def _freedoms(self) -> Vector:
+        return np.array([np.count_nonzero(self.gap[s]) - 1 for s in spans(self.source.columns)])
+
+    def _squares(self, gap: Vector, chance: Matrix) -> Vector:
         own = spans(self.source.columns)
-        squares = [gap[span] @ np.linalg.solve(chance[span, span], gap[span]) for span in own]
-        return np.subtract(
-            squares, [_by_chance(int(np.count_nonzero(self.gap[s])) - 1) for s in own]
-        )
+        return np.array([gap[s] @ np.linalg.solve(chance[s, s], gap[s]) for s in own])
+
+    def _beyond(self, gap: Vector, chance: Matrix) -> Vector:
+        return self._squares(gap, chance) - np.array([_by_chance(k) for k in self._freedoms])
 
     def shifted_columns(self) -> dict[str, float]:
         """Total variation distances, the greatest first, where they are beyond chance."""
@@ -103,25 +126,29 @@ class Populations:
         }
         return dict(sorted(found.items(), key=lambda item: -item[1]))
 
-    def unreached(self) -> dict[str, tuple[float, bool]]:
-        """For each column, the share of the target in slots that the source may all but lack.
+    @property
+    def resolution(self) -> float:
+        """About the least total variation distance that would show in a column of ten slots."""
+        return float(np.sqrt(_by_chance(9) * (1 / self.rows + 10 * self.noise**2)) / 2)
 
-        And whether it seems to lack them taken together, which noise hides less than each one.
+    def unreached(self) -> dict[str, tuple[float, float]]:
+        """For each column, the slots that the source may all but lack: both sides' shares in them.
+
+        Noise hides the source's share of them all less than its share of each.
         """
         reach = MOST_WEIGHT * np.maximum(self.source.mean - 2 * _mean_noise(self.source), 0)
         beyond = self.target.mean > reach + CLEAR * self.noise
         columns = zip(self.source.columns, spans(self.source.columns), strict=True)
-        theirs, ours = self.target.mean * beyond, MOST_WEIGHT * self.source.mean * beyond
+        theirs, ours = self.target.mean * beyond, self.source.mean * beyond
         return {
-            column.name: (float(theirs[span].sum()), bool(theirs[span].sum() > ours[span].sum()))
+            column.name: (float(theirs[span].sum()), float(ours[span].sum()))
             for column, span in columns
         }
 
-    def class_rates(self) -> tuple[Vector, bool]:
-        """The mixture of the source's classes that is nearest to the target, and if it explains it.
+    def class_rates(self) -> Mixture:
+        """Total least squares, along the covariance's own axes.
 
-        This is total least squares: a rare class's mean is uncertain, and the more so a mixture
-        that leans on it. The work is done along the covariance's own axes.
+        A rare class's mean is uncertain, and the more so a mixture that leans on it.
         """
         source, target = self.source, self.target
         spreads, axes = np.linalg.eigh(self.mixture(self.rows / source.rows)[1])
@@ -143,7 +170,7 @@ class Populations:
         whole, left = gap**2 @ trust, (gap - rates @ apart) ** 2 @ trust
         freedom = int(np.count_nonzero(self.gap)) - len(source.columns)
         # A gap that would need a rate below 0 is more than drift, so it gets no such allowance.
-        inside = (rates > 2 * LEAST_RATE * source.priors).all()
+        inside = bool((rates > 2 * LEAST_RATE * source.priors).all())
         fits = left < _by_chance(freedom) + inside * UNEXPLAINED * (whole - left)
         # Among many columns, chance would hide that the one which differs most is left unexplained.
         clearest = self._excesses.argmax()
@@ -151,7 +178,9 @@ class Populations:
         fits &= beyond < inside * UNEXPLAINED * max(self._excesses[clearest], 0)
         # Where chance could hide the rest, a shift in one column would pass for class rates.
         gained = self.gap @ np.linalg.solve(self._chance, self.gap) - left
-        return rates, bool(fits and gained > max(_by_chance(len(rates) - 1), self._excesses.max()))
+        by_column = (self._squares(self.gap, self._chance) - 2 * self._freedoms).max()  # as Akaike
+        explains = fits and gained > _by_chance(len(rates) - 1) + max(by_column, 0)
+        return Mixture(rates, inside, bool(fits), bool(explains))
 
     def ratio(self, alpha: float = 0.0) -> Fit:
         """The alpha-relative density ratio by least squares: LSIF at 0, and RuLSIF above."""
@@ -258,6 +287,22 @@ def with_rescaling(prior: Prior, effects: Matrix) -> Prior:
     root = np.hstack([prior.root, effects * (prior.slot_owner[:, None] == columns)])
     order = np.argsort(owner, kind="stable")
     return replace(prior, root=root[:, order], owner=owner[order])
+
+
+def _unmerged(gap: Vector, side: ClassMoments) -> Vector:
+    """The least gap that exact mode leaves possible, where `side` counts as positive.
+
+    A slot that shows no rows may have had a few, which the peer then counted with another. Rows
+    between two knots touch both, so a knot is merged at half the size.
+    """
+    gap = gap.copy()
+    for column, span in zip(side.columns, spans(side.columns), strict=True):
+        most = np.full(column.width, SMALLEST_GROUP / side.rows)
+        most[: len(column.knots)] /= 2
+        hidden, gained = (-gap[span]).clip(0, most) * (side.mean[span] == 0), gap[span].clip(0)
+        if hidden.any():
+            gap[span] += hidden - gained * hidden.sum() / gained.sum()
+    return gap
 
 
 def _mean_noise(moments: ClassMoments) -> float:

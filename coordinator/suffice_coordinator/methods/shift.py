@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from suffice_common.arrays import Vector
-from suffice_common.errors import PeersDisagree, TooLittleSignal
 from suffice_common.evaluation import Evaluation, Shift
 from suffice_common.model import Finding
 from suffice_common.study import Correction, Flattened, Relative
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.shift import Populations, Weights
+from suffice_coordinator.methods import shift_checks as checks
 from suffice_coordinator.methods.budget import Budget, Shares
 from suffice_coordinator.methods.census import Census
 from suffice_coordinator.methods.estimates import Solution, in_population
@@ -27,12 +27,9 @@ from suffice_coordinator.methods.shift_steps import (
     was_weighted,
 )
 from suffice_coordinator.methods.sites import Site, ask_moments, read_moments
-from suffice_coordinator.methods.soundness import CLEAR_CLASS
 from suffice_coordinator.methods.weak.labels import Labels
 
-LEAST_ROWS = 30  # at the target; fewer say next to nothing of a population
 MEAN = 0.5  # of the target's budget; its Gram matrix shapes the weighted steps
-UNREACHED = (0.05, 0.8)  # shares of the target that the sources lack: to warn of, and to refuse
 LEAST_DISPERSION = 1.1  # weights that vary less cannot change a model
 LEAST_HELD_OUT = 15  # weighted held-out rows of a class, per unit of noise on a bin of scores
 # Weighted rows of the second commonest class, per unit of noise on the weighted steps: under which
@@ -102,18 +99,16 @@ def read_target(
         return None
     (labels,), kind = sites.values(), plan.study.shift.kind
     moments = read_moments(exchanges, [name])
-    if moments.rows < (needed := max(LEAST_ROWS, CLEAR_CLASS * moments.sum_noise)):
-        raise TooLittleSignal(
-            f'the target "{name}" has about {moments.rows:,.0f} rows to compare, and needs '
-            f'{needed:,.0f}. Add rows, or remove it from "target" and "peers".'
-        )
+    checks.check_size(name, moments)
     used = [c.name for c in moments.columns if c.name not in plan.left_out([c])]
     compared = Populations(labels.moments.only(used), moments.only(used)) if used else None
     populations = Populations(labels.moments, moments)
     compared = compared or populations
-    findings = (*_check_reach(name, compared), *_unread_label(plan, name))
-    rates, explained = compared.class_rates()
-    if kind == "class_rates" or (kind == "auto" and explained):
+    findings = checks.check_target(plan, name, compared)
+    mixture = compared.class_rates()
+    if kind == "class_rates" or (kind == "auto" and mixture.explains):
+        rates = mixture.rates if mixture.fits or mixture.inside else None
+        findings += checks.check_mixture(mixture, labels.classes)
         return Target(populations, compared, labels, rates, None, kind != "auto", findings)
     weights = populations.weights(populations.ratio())
     matters = compared.shifted_columns() and weights.dispersion > LEAST_DISPERSION
@@ -127,32 +122,6 @@ def read_target(
         insists,
         findings,
     )
-
-
-def _check_reach(target: str, populations: Populations) -> list[Finding]:
-    shares = {
-        column: share if lacking or share > UNREACHED[1] else 0
-        for column, (share, lacking) in populations.unreached().items()
-    }
-    column, share = max(shares.items(), key=lambda item: item[1])
-    fact = (
-        f'{share:.0%} of the rows of the target "{target}" have values of "{column}" that the '
-        "other peers all but lack, and no weight can stand in for those people."
-    )
-    if share > UNREACHED[1]:
-        raise PeersDisagree(
-            f'{fact} If the column only tells the peers apart, leave it out with "features". '
-            "Otherwise add a peer with such people."
-        )
-    finding = Finding(code="target_out_of_reach", message=f"{fact} Check the model on them.")
-    return [finding] if share > UNREACHED[0] else []
-
-
-def _unread_label(plan: Plan, target: str) -> list[Finding]:
-    label = plan.study.label
-    message = f'The target "{target}" has a column "{label}", which was not read.'
-    has_it = any(part.name == target and part.offers(label) for part in plan.parts)
-    return [Finding(code="target_label_unread", message=message)] if has_it else []
 
 
 def leave_room(plan: Plan, target: Target | None, site: Site, shares: Shares) -> Shares:
@@ -219,13 +188,13 @@ def adapt(
     if target is None:
         return Adapted(solution)
     (plain,), kind, findings = solution.sites, _weights_kind(plan).kind, target.findings
-    rates = plain.moments.priors if target.rates is None else target.rates
+    rates = () if target.rates is None else zip(target.labels.classes, target.rates, strict=True)
     shift = Shift(
         correction="none" if target.rates is None else "class_rates",
         columns=target.compared.shifted_columns(),
         source_rows=round(plain.moments.rows),
         effective_rows=round(plain.moments.rows),
-        class_rates=dict(zip(target.labels.classes, rates.tolist(), strict=True)),
+        class_rates=dict(rates),
     )
     if not was_weighted(exchanges, plain):
         if target.weights is None:
@@ -235,14 +204,10 @@ def adapt(
         findings += (_unweighted("the weighted model did worse on weighted held-out rows"),)
     else:
         weighted = read_weighted(plan, exchanges, plain, target.populations)
-        solution, rates = (
-            Solution((weighted.local,), weighted.local.fit),
-            weighted.local.moments.priors,
-        )
+        solution = Solution((weighted.local,), weighted.local.fit)
         update = {
             "correction": "plain" if kind == "auto" else kind,
             "effective_rows": round(weighted.effective_rows),
-            "class_rates": dict(zip(target.labels.classes, rates.tolist(), strict=True)),
         }
         shift = shift.model_copy(update=update)
     return Adapted(solution, target.weights, None, shift, findings)
