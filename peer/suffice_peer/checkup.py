@@ -10,10 +10,13 @@ from suffice_common.checks import Check, lasting, private
 from suffice_common.errors import PeerUnavailable
 from suffice_common.wire.chunks import MIB
 from suffice_peer import admin
+from suffice_peer.cluster import connected
 from suffice_peer.config import PeerConfig
 from suffice_peer.enrol import greet
 from suffice_peer.gate.quota import check_disk
 from suffice_peer.health import check_health
+
+CLUSTER_PATIENCE = 5  # seconds; shorter than a query's, since someone is waiting at a terminal
 
 
 def checks(path: Path) -> Iterator[Check]:
@@ -25,6 +28,9 @@ def checks(path: Path) -> Iterator[Check]:
     yield "ledger and audit log", lambda: _ledger(config)
     for address in config.coordinator:
         yield f"coordinator {address}", partial(_coordinator, config, address)
+    for scheduler in dict.fromkeys(each.scheduler for each in config.datasets.values()):
+        if scheduler:
+            yield f"Dask scheduler {scheduler}", partial(_cluster, scheduler)
     yield "peer", lambda: _serving(config)
 
 
@@ -38,6 +44,12 @@ def _ledger(config: PeerConfig) -> str:
 def _coordinator(config: PeerConfig, address: str) -> str:
     greet(config, address)
     return "reached; it accepts this peer's certificate, version and clock"
+
+
+def _cluster(scheduler: str) -> str:
+    with connected(scheduler, CLUSTER_PATIENCE) as cluster:
+        cluster.check_versions()
+    return f"reached; workers with this version of Suffice: {len(set(cluster.threads))}"
 
 
 def _serving(config: PeerConfig) -> str:

@@ -230,7 +230,7 @@ class Gate:
                 size = math.prod(query.shape)
                 books.charge(entry.id, Charge(request.number, digest, query.kind, size, cost))
         try:
-            with self._computing, _sealed():
+            with self._computing, _cluster_sealed(), _sealed(but=(PeerUnavailable,)):
                 answer = encode_answer(paid.release())
         except SufficeError:
             # Publishing deletes the old snapshot, even from under a query.
@@ -261,6 +261,18 @@ class Gate:
 def _note(books: Books, study: str, state: State, details: Details | None = None) -> None:
     books.record(COORDINATOR, f"study.{state}", study, details)
     log.info("study %s is %s", study, state, extra={"study": study})
+
+
+@contextmanager
+def _cluster_sealed() -> Iterator[None]:
+    """The coordinator learns that it may retry. The cause and the address are for the owner."""
+    try:
+        yield
+    except PeerUnavailable as error:
+        log.error("%s", error)
+        raise PeerUnavailable(
+            "its Dask cluster is unavailable. Ask its owner to run `suffice doctor`."
+        ) from None
 
 
 @contextmanager
