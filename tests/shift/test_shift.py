@@ -1,6 +1,7 @@
 """Studies with a target, on synthetic people whose true chances and density ratio are known."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -186,6 +187,19 @@ def test_a_rare_class_whose_mean_is_noisy_still_gets_its_rate():
         shift = memory.train().evaluation.shift
         assert shift.correction == "class_rates"
         assert shift.class_rates["1"] == pytest.approx(0.3, abs=0.06)
+
+
+def test_a_first_look_does_not_settle_on_weights_while_class_rates_are_a_close_call(monkeypatch):
+    """As if noise had left the clearest column unexplained at the first look, and only then."""
+    real, noises = Populations.class_rates, []
+
+    def blurred(self):
+        noises.append(self.source.sum_noise)
+        return replace(real(self), fits=noises[-1] < noises[0])
+
+    monkeypatch.setattr(Populations, "class_rates", blurred)
+    memory = study(patients(4_000, [0.4, 0.6], 1), {"a": patients(16_000, [0.8, 0.2], 0)})
+    assert memory.train().evaluation.shift.correction == "class_rates"
 
 
 def test_a_shift_in_a_column_that_predicts_is_not_taken_for_class_rates():

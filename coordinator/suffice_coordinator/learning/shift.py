@@ -44,9 +44,13 @@ class Mixture:
     inside: bool
     """Whether every class has a rate above 0."""
     fits: bool
-    """Whether it leaves no gap to speak of."""
-    explains: bool
-    """Whether it also does better than no shift, and than a shift in one column."""
+    """Whether it leaves no gap to speak of, overall or in the column that differs most."""
+    promising: bool
+    """Whether it fits overall, and better than no shift or a shift in one column."""
+
+    @property
+    def explains(self) -> bool:
+        return self.fits and self.promising
 
 
 @dataclass(frozen=True)
@@ -171,16 +175,16 @@ class Populations:
         freedom = int(np.count_nonzero(self.gap)) - len(source.columns)
         # A gap that would need a rate below 0 is more than drift, so it gets no such allowance.
         inside = bool((rates > 2 * LEAST_RATE * source.priors).all())
-        fits = left < _by_chance(freedom) + inside * UNEXPLAINED * (whole - left)
+        overall = left < _by_chance(freedom) + inside * UNEXPLAINED * (whole - left)
         # Among many columns, chance would hide that the one which differs most is left unexplained.
         clearest = self._excesses.argmax()
         beyond = self._beyond(axes @ (gap - rates @ apart), self._chance)[clearest]
-        fits &= beyond < inside * UNEXPLAINED * max(self._excesses[clearest], 0)
+        fits = overall and beyond < inside * UNEXPLAINED * max(self._excesses[clearest], 0)
         # Where chance could hide the rest, a shift in one column would pass for class rates.
         gained = self.gap @ np.linalg.solve(self._chance, self.gap) - left
         by_column = (self._squares(self.gap, self._chance) - 2 * self._freedoms).max()  # as Akaike
-        explains = fits and gained > _by_chance(len(rates) - 1) + max(by_column, 0)
-        return Mixture(rates, inside, bool(fits), bool(explains))
+        promising = overall and gained > _by_chance(len(rates) - 1) + max(by_column, 0)
+        return Mixture(rates, inside, bool(fits), bool(promising))
 
     def ratio(self, alpha: float = 0.0) -> Fit:
         """The alpha-relative density ratio by least squares: LSIF at 0, and RuLSIF above."""

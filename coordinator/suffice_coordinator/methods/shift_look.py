@@ -48,13 +48,15 @@ def look_again(
 def _settles_on_weights(
     plan: Plan, exchanges: Sequence[Exchange], site: Site, look: Shares
 ) -> bool:
-    """No refusal, and no warning about the labels, may rest on the first look alone."""
+    """No refusal or warning about the labels, and no close call, may rest on the first look."""
     try:
         labels = read_labels(plan, exchanges)
         doubts, target = check_labels(plan, labels), read_target(plan, exchanges, labels)
     except (TooLittleSignal, PeersDisagree):
         return False
-    return not doubts and leave_room(plan, target, site, look).weighted > 0
+    if doubts or not target or target.compared.class_rates().promising:
+        return False
+    return leave_room(plan, target, site, look).weighted > 0
 
 
 def as_one_look(plan: Plan, exchanges: Sequence[Exchange]) -> Sequence[Exchange]:
