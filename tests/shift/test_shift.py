@@ -20,6 +20,7 @@ from suffice_common.report.summary import summary
 from suffice_common.schema import explain
 from suffice_common.study import Study
 from suffice_common.weightings import Balance
+from suffice_coordinator.learning.class_rates import nearest_mixture
 from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.shift import Populations, straight_lines
 from suffice_coordinator.methods.rounds import Exchange
@@ -191,13 +192,13 @@ def test_a_rare_class_whose_mean_is_noisy_still_gets_its_rate():
 
 def test_a_first_look_does_not_settle_on_weights_while_class_rates_are_a_close_call(monkeypatch):
     """As if noise had left the clearest column unexplained at the first look, and only then."""
-    real, noises = Populations.class_rates, []
+    noises = []
 
-    def blurred(self):
-        noises.append(self.source.sum_noise)
-        return replace(real(self), fits=noises[-1] < noises[0])
+    def blurred(both):
+        noises.append(both.source.sum_noise)
+        return replace(nearest_mixture(both), fits=noises[-1] < noises[0])
 
-    monkeypatch.setattr(Populations, "class_rates", blurred)
+    monkeypatch.setattr("suffice_coordinator.methods.shift.nearest_mixture", blurred)
     memory = study(patients(4_000, [0.4, 0.6], 1), {"a": patients(16_000, [0.8, 0.2], 0)})
     assert memory.train().evaluation.shift.correction == "class_rates"
 
@@ -225,9 +226,10 @@ def test_many_other_columns_do_not_hide_that_one_has_moved_more_than_class_rates
         return ClassMoments(columns, counts, sums, scatter, 0, 0)
 
     source = moments(np.repeat([[0.4], [0.6]], 60, axis=1), np.array([1_000.0, 1_000.0]))
-    for first, explained in (0.56, True), (0.72, False):
-        target = moments(np.array([[first, *[0.56] * 59]]), np.array([1_000.0]))
-        assert Populations(source, target).class_rates().explains is explained
+    # The last would need a rate of -0.1, which so many columns would hide too.
+    for first, rest, explained in (0.56, 0.56, True), (0.72, 0.56, False), (0.62, 0.62, False):
+        target = moments(np.array([[first, *[rest] * 59]]), np.array([1_000.0]))
+        assert nearest_mixture(Populations(source, target)).explains is explained
 
 
 def test_weights_that_noise_would_drown_are_not_used_and_the_model_says_so():
@@ -446,4 +448,4 @@ def test_a_gap_that_would_need_a_rate_below_zero_is_not_taken_for_class_rates():
     source = moments([0.2, 0.8], np.array([20_000.0, 20_000.0]))
     for share, explained in (0.7, True), (0.86, False):
         target = moments([share], np.array([20_000.0]))
-        assert Populations(source, target).class_rates().explains is explained
+        assert nearest_mixture(Populations(source, target)).explains is explained

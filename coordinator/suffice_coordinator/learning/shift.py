@@ -19,9 +19,6 @@ from suffice_coordinator.learning.ridge import Likelihood, Prior, learn_scales, 
 CLEAR = 3.5  # standard deviations; a table has many columns, and each is tested
 RARE = 25  # rows in a slot, under which a peer may have counted them with the commonest
 RARE_SHARE = 0.025  # and of the rows; in a small sample every slot has few
-UNEXPLAINED = 0.1  # of the distance, that class rates may leave: real classes drift a little too
-RATE_ROUNDS = 8  # each shrinks the error by the share of the classes' gaps that is noise
-LEAST_RATE = 1e-3  # keeps a class that the target seems to lack at a finite logit
 LEAST_KNOT = 1e-3  # share of rows: keeps an empty knot within some 30 standard deviations
 MOST_WEIGHT = 30.0  # without noise; beyond it a linear ratio is only extrapolating
 CAP = 1.0  # under noise, which grows with the cap: standard deviations above the mean weight
@@ -34,23 +31,6 @@ class Weights:
     importance: Importance
     dispersion: float
     """About the mean squared weight, where the mean weight is 1: rows over effective rows."""
-
-
-@dataclass(frozen=True)
-class Mixture:
-    """Of the source's classes, the one that is nearest to the target."""
-
-    rates: Vector
-    inside: bool
-    """Whether every class has a rate above 0."""
-    fits: bool
-    """Whether it leaves no gap to speak of, overall or in the column that differs most."""
-    promising: bool
-    """Whether it fits overall, and better than no shift or a shift in one column."""
-
-    @property
-    def explains(self) -> bool:
-        return self.fits and self.promising
 
 
 @dataclass(frozen=True)
@@ -67,17 +47,17 @@ class Populations:
     @property
     def noise(self) -> float:
         """The privacy noise on each slot of the gap."""
-        return float(np.hypot(_mean_noise(self.source), _mean_noise(self.target)))
+        return float(np.hypot(mean_noise(self.source), mean_noise(self.target)))
 
     @cached_property
     def gap(self) -> Vector:
         """The target's mean less the source's."""
-        gap = self._without_rare(self.target.mean - self.source.mean)
+        gap = self.without_rare(self.target.mean - self.source.mean)
         if not self.noise:
             gap = _unmerged(-_unmerged(-gap, self.source), self.target)
         return gap
 
-    def _without_rare(self, gaps: Matrix) -> Matrix:
+    def without_rare(self, gaps: Matrix) -> Matrix:
         """Rare slots join their column's commonest, as they do at a peer in exact mode."""
         gaps, target = gaps.copy(), self.target
         sizes = np.maximum(self.source.mean, target.mean / 2)
@@ -99,30 +79,30 @@ class Populations:
         return mean, relative_gram(source, target, alpha) - np.outer(mean, mean)
 
     @cached_property
-    def _chance(self) -> Matrix:
+    def chance(self) -> Matrix:
         """The covariance that sampling and noise alone would give the gap."""
         _, pooled = self.mixture(self.rows / self.source.rows)
         return pooled / self.rows + (self.noise**2 + self.rows**-2) * np.eye(len(pooled))
 
     @cached_property
-    def _excesses(self) -> Vector:
+    def excesses(self) -> Vector:
         """For each column: its gap's chi-squared, less what chance seldom exceeds."""
-        return self._beyond(self.gap, self._chance)
+        return self.beyond(self.gap, self.chance)
 
     @cached_property
-    def _freedoms(self) -> Vector:
+    def freedoms(self) -> Vector:
         return np.array([np.count_nonzero(self.gap[s]) - 1 for s in spans(self.source.columns)])
 
-    def _squares(self, gap: Vector, chance: Matrix) -> Vector:
+    def squares(self, gap: Vector, chance: Matrix) -> Vector:
         own = spans(self.source.columns)
         return np.array([gap[s] @ np.linalg.solve(chance[s, s], gap[s]) for s in own])
 
-    def _beyond(self, gap: Vector, chance: Matrix) -> Vector:
-        return self._squares(gap, chance) - np.array([_by_chance(k) for k in self._freedoms])
+    def beyond(self, gap: Vector, chance: Matrix) -> Vector:
+        return self.squares(gap, chance) - np.array([by_chance(k) for k in self.freedoms])
 
     def shifted_columns(self) -> dict[str, float]:
         """Total variation distances, the greatest first, where they are beyond chance."""
-        columns = zip(self.source.columns, spans(self.source.columns), self._excesses, strict=True)
+        columns = zip(self.source.columns, spans(self.source.columns), self.excesses, strict=True)
         found = {
             column.name: float(np.abs(self.gap[span]).sum() / 2)
             for column, span, excess in columns
@@ -133,14 +113,14 @@ class Populations:
     @property
     def resolution(self) -> float:
         """About the least total variation distance that would show in a column of ten slots."""
-        return float(np.sqrt(_by_chance(9) * (1 / self.rows + 10 * self.noise**2)) / 2)
+        return float(np.sqrt(by_chance(9) * (1 / self.rows + 10 * self.noise**2)) / 2)
 
     def unreached(self) -> dict[str, tuple[float, float]]:
         """For each column, the slots that the source may all but lack: both sides' shares in them.
 
         Noise hides the source's share of them all less than its share of each.
         """
-        reach = MOST_WEIGHT * np.maximum(self.source.mean - 2 * _mean_noise(self.source), 0)
+        reach = MOST_WEIGHT * np.maximum(self.source.mean - 2 * mean_noise(self.source), 0)
         beyond = self.target.mean > reach + CLEAR * self.noise
         columns = zip(self.source.columns, spans(self.source.columns), strict=True)
         theirs, ours = self.target.mean * beyond, self.source.mean * beyond
@@ -148,43 +128,6 @@ class Populations:
             column.name: (float(theirs[span].sum()), float(ours[span].sum()))
             for column, span in columns
         }
-
-    def class_rates(self) -> Mixture:
-        """Total least squares, along the covariance's own axes.
-
-        A rare class's mean is uncertain, and the more so a mixture that leans on it.
-        """
-        source, target = self.source, self.target
-        spreads, axes = np.linalg.eigh(self.mixture(self.rows / source.rows)[1])
-        spreads = np.maximum(spreads, 0)
-        apart, gap = self._without_rare(source.class_means - source.mean) @ axes, self.gap @ axes
-        sizes = np.maximum(source.counts, 1)[:, None]
-        doubts = spreads / sizes + (source.sum_noise / sizes) ** 2
-        fixed = spreads / target.rows + _mean_noise(target) ** 2 + self.rows**-2
-        rates, centring = source.priors, np.eye(len(sizes)) - 1 / len(sizes)
-        for _ in range(RATE_ROUNDS):
-            trust = 1 / (fixed + rates**2 @ doubts)
-            missed = (gap - rates @ apart) * trust
-            pull = apart @ (gap * trust) + rates * (doubts @ missed**2)
-            # Rates sum to 1. The ridge holds them at the source's where the classes look alike.
-            system = centring @ (apart * trust) @ apart.T @ centring + np.eye(len(sizes))
-            rates = source.priors + np.linalg.solve(system, centring @ pull)
-            rates = np.maximum(rates, LEAST_RATE * source.priors)
-            rates /= rates.sum()
-        whole, left = gap**2 @ trust, (gap - rates @ apart) ** 2 @ trust
-        freedom = int(np.count_nonzero(self.gap)) - len(source.columns)
-        # A gap that would need a rate below 0 is more than drift, so it gets no such allowance.
-        inside = bool((rates > 2 * LEAST_RATE * source.priors).all())
-        overall = left < _by_chance(freedom) + inside * UNEXPLAINED * (whole - left)
-        # Among many columns, chance would hide that the one which differs most is left unexplained.
-        clearest = self._excesses.argmax()
-        beyond = self._beyond(axes @ (gap - rates @ apart), self._chance)[clearest]
-        fits = overall and beyond < inside * UNEXPLAINED * max(self._excesses[clearest], 0)
-        # Where chance could hide the rest, a shift in one column would pass for class rates.
-        gained = self.gap @ np.linalg.solve(self._chance, self.gap) - left
-        by_column = (self._squares(self.gap, self._chance) - 2 * self._freedoms).max()  # as Akaike
-        promising = overall and gained > _by_chance(len(rates) - 1) + max(by_column, 0)
-        return Mixture(rates, inside, bool(fits), bool(promising))
 
     def ratio(self, alpha: float = 0.0) -> Fit:
         """The alpha-relative density ratio by least squares: LSIF at 0, and RuLSIF above."""
@@ -207,14 +150,14 @@ class Populations:
             alpha * target.scatter_noise / target.rows,
         )
         names, identity = [column.name for column in source.columns], np.eye(len(covariance))
-        clearest, noise = self._excesses.max(), self.noise
-        waiting = self._excesses < min(RIVAL * clearest, clearest)
+        clearest, noise = self.excesses.max(), self.noise
+        waiting = self.excesses < min(RIVAL * clearest, clearest)
         for _ in range(RATIO_TURNS):
             left_out = list(compress(names, waiting))
             slopes = _regress(source, covariance, self.gap, self.rows, noise, left_out)
             noise = float(np.hypot(self.noise, blur * np.linalg.norm(slopes)))
             chance = covariance / self.rows + noise**2 * identity
-            excesses = self._beyond(self.gap - covariance @ slopes[:, 0], chance)
+            excesses = self.beyond(self.gap - covariance @ slopes[:, 0], chance)
             if (excesses[waiting] <= 0).all():
                 break
             waiting[np.where(waiting, excesses, -np.inf).argmax()] = False
@@ -309,11 +252,11 @@ def _unmerged(gap: Vector, side: ClassMoments) -> Vector:
     return gap
 
 
-def _mean_noise(moments: ClassMoments) -> float:
+def mean_noise(moments: ClassMoments) -> float:
     return float(moments.sum_noise * len(moments.counts) ** 0.5 / moments.rows)
 
 
-def _by_chance(freedom: float) -> float:
+def by_chance(freedom: float) -> float:
     """What a chi-squared seldom exceeds, by Wilson and Hilferty's approximation."""
     freedom = max(freedom, 1)
     spread = 2 / (9 * freedom)

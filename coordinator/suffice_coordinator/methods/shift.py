@@ -11,6 +11,7 @@ from suffice_common.arrays import Vector
 from suffice_common.evaluation import Evaluation, Shift
 from suffice_common.model import Finding
 from suffice_common.study import Correction, Flattened, Relative
+from suffice_coordinator.learning.class_rates import Mixture, nearest_mixture
 from suffice_coordinator.learning.fits import Fit
 from suffice_coordinator.learning.moments import ClassMoments
 from suffice_coordinator.learning.shift import Populations, Weights
@@ -46,6 +47,7 @@ class Target:
     """The same, over only the columns that the model may use."""
     labels: Labels
     """The sources'."""
+    mixture: Mixture
     rates: Vector | None
     """Its class rates, if those are what is to be corrected."""
     weights: Weights | None
@@ -105,11 +107,11 @@ def read_target(
     populations = Populations(labels.moments, moments)
     compared = compared or populations
     findings = checks.check_target(plan, name, compared)
-    mixture = compared.class_rates()
+    mixture = nearest_mixture(compared)
     if kind == "class_rates" or (kind == "auto" and mixture.explains):
         rates = mixture.rates if mixture.fits or mixture.inside else None
         findings += checks.check_mixture(mixture, labels.classes)
-        return Target(populations, compared, labels, rates, None, kind != "auto", findings)
+        return Target(populations, compared, labels, mixture, rates, None, kind != "auto", findings)
     weights = populations.weights(populations.ratio())
     matters = compared.shifted_columns() and weights.dispersion > LEAST_DISPERSION
     insists = kind != "auto"
@@ -117,6 +119,7 @@ def read_target(
         populations,
         compared,
         labels,
+        mixture,
         None,
         weights if matters or insists else None,
         insists,

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from suffice_common.errors import PeersDisagree, TooLittleSignal
 from suffice_common.model import Finding
+from suffice_coordinator.learning.class_rates import Mixture
 from suffice_coordinator.learning.moments import ClassMoments
-from suffice_coordinator.learning.shift import Mixture, Populations
+from suffice_coordinator.learning.shift import Populations
 from suffice_coordinator.methods.plan import Plan
 from suffice_coordinator.methods.soundness import CLEAR_CLASS
 

@@ -54,7 +54,7 @@ def _settles_on_weights(
         doubts, target = check_labels(plan, labels), read_target(plan, exchanges, labels)
     except (TooLittleSignal, PeersDisagree):
         return False
-    if doubts or not target or target.compared.class_rates().promising:
+    if doubts or not target or target.mixture.promising:
         return False
     return leave_room(plan, target, site, look).weighted > 0
 
