@@ -23,7 +23,8 @@ from suffice_common.tables.settings import Reading
 
 def read_table(folder: Path, name: str, *, two_classes: bool = True) -> pd.DataFrame:
     """NAME.csv.gz, with classes counted from 0. For two, the commonest stands against the rest."""
-    table = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
+    path = folder / f"{name}.csv.gz"
+    table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
     label = table["label"]
     if two_classes and label.nunique() > 2:
         label = label == label.mode()[0]

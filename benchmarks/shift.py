@@ -1,7 +1,8 @@
 """What a target peer gains on public tables that were split so that its people differ.
 
 A row goes to the target by a chance that rises with one column, with the first principal
-component of the columns' ranks (a biased sample), with its class, or with nothing.
+component of the columns' ranks (a biased sample), with three columns at once, with its class, or
+with nothing.
 Half of the target's rows are kept for testing, and the sources' rows are dealt to two peers.
 The peers run in memory, with the real engine and seeded noise of the real scale.
 """
@@ -18,11 +19,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.dealing import read_table
 from suffice_common.arrays import Matrix, Vector
+from suffice_common.errors import TooLittleSignal
 from suffice_common.model import ModelFile
 from tests.memory import Memory, rows_of
 
 # The columns to split by. Where none are named, they are the two that best rank the label.
-# The method was developed on the first five tables; docs/shift.md says what the others changed.
 TABLES: dict[str, tuple[str, ...]] = {
     "adult": ("age",),
     "bank_full": ("age", "duration"),
@@ -34,7 +35,7 @@ TABLES: dict[str, tuple[str, ...]] = {
     "diabetes_130": (),
     "spambase": (),
 }
-OTHER_SPLITS = ("component", "label", "chance")
+OTHER_SPLITS = ("component", "three columns", "label", "chance")
 CLEAR_LOSS = 1.0  # AUC, out of 100
 EXACT_RUNS = 3  # only the split varies
 
@@ -54,8 +55,8 @@ def ranks(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns="label").select_dtypes("number").rank(pct=True)
 
 
-def leading_columns(table: pd.DataFrame) -> list[str]:
-    return list(ranks(table).corrwith(table["label"]).abs().nlargest(2).index)
+def leading_columns(table: pd.DataFrame, count: int = 2) -> list[str]:
+    return list(ranks(table).corrwith(table["label"]).abs().nlargest(count).index)
 
 
 def first_component(table: pd.DataFrame) -> pd.Series:
@@ -64,14 +65,19 @@ def first_component(table: pd.DataFrame) -> pd.Series:
     return numbers @ (axis * np.sign(axis.sum()))
 
 
+def position(table: pd.DataFrame, by: str) -> pd.Series:
+    if by == "three columns":
+        return ranks(table)[leading_columns(table, 3)].sum(axis=1)
+    return first_component(table) if by == "component" else table[by]
+
+
 def split(table: pd.DataFrame, by: str, rng: np.random.Generator) -> list[pd.DataFrame]:
     """The sources' rows, the target's, and the target's rows for testing."""
     table = table.sample(frac=1, random_state=rng)
     if by in ("chance", "label"):
         chance = 0.3 + 0.4 * table["label"] if by == "label" else 0.4
     else:
-        values = first_component(table) if by == "component" else table[by]
-        chance = expit(8 * (values.rank(pct=True) - 0.65))
+        chance = expit(8 * (position(table, by).rank(pct=True) - 0.65))
     chosen = rng.random(len(table)) < chance
     return [table[~chosen], table[chosen][::2], table[chosen][1::2]]
 
@@ -107,13 +113,18 @@ def compare(
     _, unweighted = learn(sources)
     peers = sources | {"target": target.drop(columns="label")}
     model, corrected = learn(peers, target="target", shift={"kind": kind})
+    found = [figures(each, test) for each in (unweighted, corrected)]
     if by == "label":
         odds = logit(target["label"].mean()) - logit(source["label"].mean())
-        reference = expit(logit(unweighted) + odds)
+        reference = figures(expit(logit(unweighted) + odds), test)
+    elif by == "chance":
+        reference = found[0]
     else:
-        reference = unweighted if by == "chance" else learn({"target": target})[1]
-    found = [figures(each, test) for each in (unweighted, corrected, reference)]
-    return found, model.evaluation.shift.correction
+        try:
+            reference = figures(learn({"target": target})[1], test)
+        except TooLittleSignal:  # the target's own labels give no model
+            reference = [np.nan, np.nan]
+    return [*found, reference], model.evaluation.shift.correction
 
 
 def verdict(by: str, runs: Matrix) -> str:
@@ -122,7 +133,7 @@ def verdict(by: str, runs: Matrix) -> str:
     gain, loss, root = corrected - unweighted, reference - unweighted, max(len(runs) - 1, 1) ** 0.5
     if by == "label":
         return f"Brier {runs[:, 1, 1].mean() / runs[:, 2, 1].mean() - 1:+.1%}"
-    if loss.mean() < CLEAR_LOSS:
+    if np.isnan(loss).any() or loss.mean() < CLEAR_LOSS:
         return f"{gain.mean():+.2f} ± {gain.std() / root:.2f}"
     share = gain.mean() / loss.mean()
     return f"**{share:.0%}** ± {100 * (gain - share * loss).std() / root / loss.mean():.0f}"
@@ -132,6 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="folder of NAME.csv.gz")
     parser.add_argument("--tables", nargs="+", default=list(TABLES), choices=list(TABLES))
+    parser.add_argument("--splits", nargs="+", help="to run instead of each table's own")
     parser.add_argument("--exact", action="store_true", help="leave out the runs under noise")
     parser.add_argument("--shift", default="auto", help="the kind of correction")
     parser.add_argument("--runs", type=int, default=20, help="to average over, under noise")
@@ -142,7 +154,7 @@ def main() -> None:
     print("|---" * 8 + "|")
     for name in options.tables:
         table = two_classes(options.data, name)
-        for by in (*(TABLES[name] or leading_columns(table)), *OTHER_SPLITS):
+        for by in options.splits or (*(TABLES[name] or leading_columns(table)), *OTHER_SPLITS):
             for exact in [True] if options.exact else [True, False]:
                 runs = [
                     compare(
