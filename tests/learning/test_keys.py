@@ -35,7 +35,9 @@ def test_one_label_holder_teaches_the_others(exact):
     alone, joined = pooled_auc(table, test, "ab"), pooled_auc(table, test)
     assert auc(model, test) - alone > 0.8 * (joined - alone)
     assert chances(model, test)[:, 1].mean() == pytest.approx(0.3, abs=0.02)
-    assert model.evaluation.key_adds == pytest.approx(auc(model, test) - alone, abs=0.03)
+    others = [train(keyed(table, ["bank"]), exact, seed) for seed in range(1, 1 if exact else 8)]
+    adds = np.mean([each.evaluation.key_adds for each in (model, *others)])  # each is noisy
+    assert adds == pytest.approx(auc(model, test) - alone, abs=0.03)
     assert model.evaluation.key_overlap["insurer"] > 0.8
     assert "code" not in model.columns
 
