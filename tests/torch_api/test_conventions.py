@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+import warnings
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 import suffice.torch as weak
+from suffice.torch.base import MAX_IDLE
 
 T = [[0.7, 0.3, 0.0], [0.1, 0.8, 0.1], [0.0, 0.4, 0.6]]
 LOGITS = torch.arange(18.0).sin().reshape(6, 3)
@@ -162,9 +164,36 @@ def test_an_empty_batch_has_no_loss(make, outputs, labels):
 @pytest.mark.parametrize(("make", "outputs", "labels"), GROUPED.values(), ids=GROUPED)
 @pytest.mark.parametrize("label", [0, 1])
 def test_a_batch_with_no_positives_or_nothing_else_moves_nothing(make, outputs, labels, label):
-    value, slope = value_and_gradient(make(), outputs, torch.full_like(labels, label))
+    with pytest.warns(UserWarning, match=f"training nothing: .* no {1 - label} "):
+        value, slope = value_and_gradient(make(), outputs, torch.full_like(labels, label))
     assert value == 0
     assert not slope.any()
+
+
+@pytest.mark.parametrize(("labels", "lacking"), [(MARKED, "-1"), (2 * MARKED - 1, "0")])
+def test_a_wrong_coding_is_told_the_right_one(labels, lacking):
+    coding = r"-1 \(unlabelled\), 0 \(negative\), 1 \(positive\)"
+    with pytest.warns(UserWarning, match=f"^PNULoss .* labels holds no {lacking} .* {coding}"):
+        assert weak.PNULoss(0.4)(SCORES, labels) == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_group_that_is_not_needed_is_not_missed():
+    assert weak.PNULoss(0.4, eta=0)(SCORES, MARKED) > 0
+    assert weak.PNULoss(0.4, eta=1)(SCORES, 2 * MARKED - 1) != 0
+    assert weak.PNULoss(0.4, sampled="together")(SCORES, MARKED) != 0
+
+
+@pytest.mark.parametrize("case", [*GROUPED, "partial"])
+def test_only_a_long_run_of_idle_batches_warns_once_training_has_begun(case):
+    make, outputs, labels = CASES[case]
+    loss, idle = make(), (torch.zeros_like(labels), torch.ones_like(labels))
+    for run, expected in (MAX_IDLE - 1, 0), (MAX_IDLE - 1, 0), (2 * MAX_IDLE, 1):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            loss(outputs, labels)
+            for step in range(run):  # as from a sorted table: the groups come, but never together
+                loss(outputs, idle[step % 2])
+        assert len(caught) == expected
 
 
 def test_scores_and_marks_may_be_columns_of_any_type():
@@ -260,4 +289,4 @@ def test_importing_suffice_does_not_import_torch():
 
 def test_without_the_extra_the_error_names_it():
     done = run("import sys; sys.modules['torch'] = None; import suffice.torch")
-    assert "pip install 'suffice[torch]'" in done.stderr.splitlines()[-1]
+    assert "pip install '.[torch]'" in done.stderr.splitlines()[-1]

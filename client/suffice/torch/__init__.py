@@ -7,7 +7,8 @@ from importlib.util import find_spec
 
 if find_spec("torch") is None:
     raise ModuleNotFoundError(
-        "suffice.torch needs an extra: pip install 'suffice[torch]'.", name="torch"
+        "suffice.torch needs an extra. In Suffice's checkout, run: pip install '.[torch]'",
+        name="torch",
     )
 
 from suffice.torch.binary import (

@@ -5,6 +5,7 @@ rounded by `module.half()`, and a device without float64 could not hold them.
 """
 
 import reprlib
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, SupportsFloat, get_args
@@ -22,6 +23,9 @@ MarginLoss = Literal["sigmoid", "logistic"]
 # The most that one class's loss counts for. Were it infinite, a weight of 0 or weights of both
 # signs would give NaN. No training gets near it, and float32 can still add up 1e18 of them.
 MAX_LOSS = 1e20
+# Batches in a row that may train nothing. If even a tenth of them hold every group, such a run
+# comes by chance once in 400,000 batches.
+MAX_IDLE = 100
 
 _OF_MARGIN: dict[MarginLoss, Callable[[Tensor], Tensor]] = {
     "sigmoid": lambda margins: torch.sigmoid(-margins),
@@ -36,6 +40,13 @@ class WeakLoss(nn.Module):
         super().__init__()
         check_option("reduction", reduction, Reduction)
         self.reduction = reduction
+        self._patience = 1  # none at first, since a loss may be made anew for each batch
+
+    def _watch(self, fault: str | None) -> None:
+        """fault: why this batch trains nothing, if so. It warns once for a run of such batches."""
+        self._patience = self._patience - 1 if fault else MAX_IDLE
+        if self._patience == 0:
+            warnings.warn(f"{type(self).__name__} is training nothing: {fault}", stacklevel=2)
 
     def _reduce(self, terms: Tensor, outputs: Tensor) -> Tensor:
         """In the dtype of the network's `outputs`. Autocast keeps float32, as for torch's own."""

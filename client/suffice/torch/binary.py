@@ -5,11 +5,13 @@ The clean risk is a sum of two partial risks, one for each class k:
     prior[k] * mean of loss_k in class k = sum over groups g of weights[g, k] * mean of loss_k in g
 
 The losses differ only in their weights. A batch that lacks one of the groups has a loss of 0 and
-no gradient: the remaining terms alone would pull every score toward one class.
+no gradient: the remaining terms alone would pull every score toward one class. A loss warns if
+its first batch is such a one, or `MAX_IDLE` in a row are.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -70,6 +72,7 @@ def _unmixed(shares: Matrix | Sequence[Sequence[float]], prior: float) -> Matrix
 class _GroupedLoss(WeakLoss):
     """Groups are in the order of their labels, which count from `_lowest`."""
 
+    _groups: tuple[str, ...]
     _lowest = 0
     _floor: _Floor | None = None
 
@@ -90,11 +93,23 @@ class _GroupedLoss(WeakLoss):
         if self.sampled == "together":
             members[:, 0] = True  # the first group is the population
         weights, sizes = like(self._weights, losses), members.sum(dim=0)
-        complete = ((sizes > 0) | ~weights.any(dim=1)).all()
-        weights = weights * complete * len(losses) / sizes.clamp(min=1)[:, None]
+        lacking = (sizes == 0) & weights.any(dim=1)
+        if len(labels) and not labels.is_meta:
+            self._watch(self._fault(name, lacking.tolist()))
+        weights = weights * ~lacking.any() * len(losses) / sizes.clamp(min=1)[:, None]
         # Not a matrix product, which autocast would take in half precision.
         terms = (members[:, :, None] * weights).sum(dim=1) * losses
         return self._reduce(self._floor(terms) if self._floor else terms.sum(dim=1), scores)
+
+    def _fault(self, name: str, lacking: list[bool]) -> str | None:
+        if not any(lacking):
+            return None
+        coding = [f"{label} ({group})" for label, group in enumerate(self._groups, self._lowest)]
+        return (
+            f"{name} holds no {' and no '.join(compress(coding, lacking))}, so the batch has a "
+            f"loss of 0. Code the rows as {', '.join(coding)}, and draw batches that hold every "
+            "group"
+        )
 
 
 class UnbiasedPULoss(_GroupedLoss):
@@ -104,6 +119,8 @@ class UnbiasedPULoss(_GroupedLoss):
     sampled: U is the mean over the unmarked rows if they are a sample of the population ("apart",
         as published), and over all rows if the marks were made within one sample ("together").
     """
+
+    _groups = "unlabelled", "known positive"
 
     def __init__(
         self,
@@ -152,6 +169,7 @@ class PNULoss(_GroupedLoss):
         default gives both risks one weight; validate to choose another.
     """
 
+    _groups = "unlabelled", "negative", "positive"
     _lowest = -1
 
     def __init__(
@@ -185,6 +203,8 @@ class UnlabeledUnlabeledLoss(_GroupedLoss):
     non_negative: treat both partial risks as `NonNegativePULoss` treats the negative one.
     """
 
+    _groups = "first set", "second set"
+
     def __init__(
         self,
         sets: Sequence[float],
@@ -212,6 +232,8 @@ class SimilarDissimilarLoss(_GroupedLoss):
 
     non_negative: treat both partial risks as `NonNegativePULoss` treats the negative one.
     """
+
+    _groups = "dissimilar", "similar"
 
     def __init__(
         self,

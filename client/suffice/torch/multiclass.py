@@ -119,6 +119,12 @@ class PartialLabelLoss(WeakLoss):
         check_shape("candidates", candidates, logits.shape)
         listed = whole_numbers("candidates", candidates, 0, 1).movedim(1, -1).bool()
         listed = listed | ~listed.any(dim=-1, keepdim=True)
+        if listed.numel() and not listed.is_meta:
+            fault = (
+                "candidates rules out no class in any row, so the batch has a loss of 0. Give 1 "
+                "for each possible class, and 0 for the others"
+            )
+            self._watch(fault if listed.all() else None)
         return self._reduce(_surprise(logs, listed.to(logs.dtype)), logits)
 
 
