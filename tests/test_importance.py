@@ -7,6 +7,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics.pairwise import rbf_kernel
 
 from suffice.sklearn.importance import ULSIF, RuLSIF
 from suffice_coordinator.learning import ratios
@@ -33,7 +34,21 @@ def test_the_published_form_equals_densratio(estimator, alpha, sigma, ridge):
         sigma=sigma, ridge=ridge, clip="coefficients", standardize=False
     )
     expected = theirs.compute_density_ratio(source)
-    assert ours.fit(source, target).predict(source) == pytest.approx(expected, rel=1e-6)
+    ours.fit(source, target)
+    # densratio has no cap, and one case passes it on most rows. So compare the bare sum too.
+    bare = rbf_kernel(source, ours.centers_, gamma=0.5 / sigma**2) @ ours.coef_
+    assert bare == pytest.approx(expected, rel=1e-6)
+    capped = expected.clip(max=1 / alpha if alpha else np.inf)
+    assert ours.predict(source) == pytest.approx(capped, rel=1e-6)
+
+
+@pytest.mark.parametrize(("alpha", "power"), [(0.5, 1), (0.5, 0.5), (0.9, 1)])
+def test_relative_weights_stop_at_their_bound(alpha, power):
+    source, target = samples(2.3)
+    model = RuLSIF(alpha=alpha, flattening=power).fit(source, target)
+    assert model.predict(np.vstack([source, target])).max() == pytest.approx(alpha**-power)
+    weights = model.predict(source)
+    assert model.effective_sample_size_ == pytest.approx(weights.sum() ** 2 / (weights @ weights))
 
 
 @pytest.mark.parametrize(("estimator", "alpha"), [(ULSIF, 0), (RuLSIF, 0.1)])
@@ -93,11 +108,56 @@ def test_a_target_with_no_shared_support_is_refused(estimator, columns):
         estimator().fit(*samples(20, columns))
 
 
+def test_samples_that_only_several_columns_part_are_refused():
+    source, target = (x @ [[1, 1], [10, -10]] for x in samples(12))
+    with pytest.raises(ValueError, match="almost no rows like the target's, so"):
+        ULSIF().fit(source, target)
+
+
+@each_estimator
+@pytest.mark.parametrize(
+    ("in_source", "in_target"),
+    [
+        (0, 1),
+        (1, 0),
+        (np.arange(400), np.arange(400, 800)),
+        (np.arange(400), np.arange(390, 790)),
+        (np.tile([1, 3], 200), 2),
+        (2, np.tile([1, 3], 200)),
+    ],
+)
+def test_one_column_of_many_that_parts_the_samples_is_named(estimator, in_source, in_target):
+    source, target = (pd.DataFrame(each).add_prefix("x") for each in samples(0, columns=60))
+    source["site"], target["site"] = in_source, in_target
+    with pytest.raises(ValueError, match="target's in column 'site', so"):
+        estimator().fit(source, target)
+    with pytest.raises(ValueError, match="target's in column 60, so"):
+        estimator().fit(source.to_numpy(), target.to_numpy())
+
+
+def test_levels_that_leave_the_target_covered_are_not_refused():
+    rare, never, common = np.arange(400) < 8, np.zeros(400), np.arange(400) < 380
+    source, target = samples(0)
+    source = np.column_stack([source, rare, never, common])
+    target = np.column_stack([target, never, rare, never])
+    assert ULSIF().fit(source, target).effective_sample_size_ > 0
+
+
+def test_a_few_rows_that_fall_apart_by_luck_are_not_refused():
+    source, target = samples(0, columns=500, rows=5)
+    assert (source.max(axis=0) < target.min(axis=0)).any()
+    assert ULSIF().fit(source, target).effective_sample_size_ > 4
+
+
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (RuLSIF(alpha=1), "alpha"),
-        (ULSIF(flattening=2), "flattening"),
+        (RuLSIF(alpha=1), "^alpha is 1. Give"),
+        (RuLSIF(alpha="0.1"), "^alpha is '0.1'. Give"),
+        (RuLSIF(flattening=2), "^flattening is 2. Give"),
+        (ULSIF(flattening=None), "^flattening is None. Give"),
+        (ULSIF(kernels=1), "^kernels is 1. Give"),
+        (ULSIF(kernels=2.5), "^kernels is 2.5. Give a whole"),
         (ULSIF(sigma="auto"), "sigma"),
         (ULSIF(sigma=1e-9), "no source row has any weight"),
         (ULSIF(ridge=[0.1, np.nan]), "ridge"),

@@ -1,11 +1,13 @@
 """Kernel density ratios, to weight a source sample so that it stands for a target population."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
+from scipy.stats import hypergeom
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
@@ -23,6 +25,8 @@ WIDTHS = np.array([0.1, 0.2, 0.35, 0.5, 0.7, 1, 1.5, 3, 30])
 MOST_RIDGE = 10  # kernels are at most 1, so this does not depend on the data's scale
 # Past this share of target rows above every source row's ratio, no weighting can stand for them.
 MAX_UNCOVERED = 0.9
+# A few rows can fall apart in one of many columns by luck. At most this share of them is refused.
+MAX_CHANCE = 0.001
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,14 +58,11 @@ class ULSIF(BaseEstimator):
 
     def fit(self, X: ArrayLike, X_target: ArrayLike) -> Self:
         """X: rows of the source. X_target: rows of the target, with the same columns."""
-        if not (0 <= self._alpha < 1 and 0 <= self.flattening <= 1 and self.kernels >= 2):
-            raise ValueError(
-                "alpha must be from 0 to under 1, flattening from 0 to 1, and kernels at least 2"
-            )
-        check_choice("clip", self.clip, ("ratio", "coefficients"))
+        self._check_settings()
         vars(self).pop("coef_", None)  # a failed refit must not leave half of the old model
         source = self._read("the source (X)", X, FOLDS, reset=True)
         target = self._read("the target (X_target)", X_target, FOLDS)
+        _check_columns(source, target, list(getattr(X, "columns", range(source.shape[1]))))
         random = check_random_state(self.random_state)
         # Shuffled, so that the centres and the folds do not follow the order of a sorted table.
         source, target = random.permutation(source), random.permutation(target)
@@ -79,7 +80,9 @@ class ULSIF(BaseEstimator):
         if not (on_source @ coefficients > 0).any():
             raise ValueError(f"at sigma {self.sigma_:g}, no source row has any weight. Widen it")
         self.coef_ = coefficients
-        weights = ratios.flatten(on_source @ self.coef_, self.flattening)
+        weights = ratios.flatten(
+            ratios.bounded(on_source @ self.coef_, self._alpha), self.flattening
+        )
         total, squares = float(weights.sum()), float(weights @ weights)
         self.effective_sample_size_ = ratios.effective_sample_size(total, squares)
         return self
@@ -92,6 +95,15 @@ class ULSIF(BaseEstimator):
         """Less half the ratio's squared error, plus a constant. A ratio of 1 everywhere has 0.5."""
         both = self._ratio("the source (X)", X), self._ratio("the target (X_target)", X_target)
         return -float(ratios.ratio_loss(*both, self._alpha)[0])
+
+    def _check_settings(self) -> None:
+        if not (isinstance(self._alpha, Real) and 0 <= self._alpha < 1):
+            raise ValueError(f"alpha is {self._alpha!r}. Give a number from 0 to under 1")
+        if not (isinstance(self.flattening, Real) and 0 <= self.flattening <= 1):
+            raise ValueError(f"flattening is {self.flattening!r}. Give a number from 0 to 1")
+        if not (isinstance(self.kernels, Integral) and self.kernels >= 2):
+            raise ValueError(f"kernels is {self.kernels!r}. Give a whole number, at least 2")
+        check_choice("clip", self.clip, ("ratio", "coefficients"))
 
     def _read(self, name: str, table: ArrayLike, least: int, *, reset: bool = False) -> Matrix:
         """scikit-learn's own errors call every table X, and give advice that suits classifiers."""
@@ -112,7 +124,7 @@ class ULSIF(BaseEstimator):
     def _ratio(self, name: str, table: ArrayLike) -> Vector:
         check_is_fitted(self, "coef_")
         rows = self._read(name, table, 1)
-        return np.maximum(_kernel(self._distances(rows), self.sigma_) @ self.coef_, 0)
+        return ratios.bounded(_kernel(self._distances(rows), self.sigma_) @ self.coef_, self._alpha)
 
     def _distances(self, rows: Matrix) -> Matrix:
         return cdist(rows / self.scale_, self.centers_ / self.scale_)
@@ -130,7 +142,8 @@ class ULSIF(BaseEstimator):
         for sigma in sigmas:
             kernels = _kernel(source, sigma), _kernel(target, sigma)
             held = _held_out(*kernels, self._alpha, ridges, self.clip)
-            bounds.append(np.add(*ratios.ratio_loss(*held, self._alpha)))
+            on_source, on_target = (ratios.bounded(each, self._alpha) for each in held)
+            bounds.append(np.add(*ratios.ratio_loss(on_source, on_target, self._alpha)))
         row, column = divmod(int(np.argmin(bounds)), len(ridges))
         return float(sigmas[row]), float(ridges[column])
 
@@ -139,7 +152,8 @@ class ULSIF(BaseEstimator):
 class RuLSIF(ULSIF):
     """The relative ratio: target / (alpha target + (1 - alpha) source). See `ULSIF` for the rest.
 
-    alpha: the true ratio is at most 1 / alpha. The default, 10 at most, tames only the tails.
+    alpha: the true ratio is at most 1 / alpha, and the estimate is capped there. The default, 10
+        at most, tames only the tails.
     """
 
     alpha: float = 0.1
@@ -224,6 +238,29 @@ def _held_out(
         on_source.append(held_source[:, kept] @ fitted)
         on_target.append(held_target[:, kept] @ fitted)
     return np.maximum(np.vstack(on_source), 0), np.maximum(np.vstack(on_target), 0)
+
+
+def _most_in_a_gap(source: Vector, target: Vector) -> int:
+    """The most target values between two neighbours of the source, or beyond both of its ends."""
+    known = np.unique(source)
+    gaps = np.searchsorted(known, target[~np.isin(target, known)]) % len(known)
+    return int(np.bincount(gaps, minlength=1).max())
+
+
+def _check_columns(source: Matrix, target: Matrix, columns: list[object]) -> None:
+    """Refuse a column that parts the samples alone. Among many, it hardly moves a distance."""
+    apart = np.array([_most_in_a_gap(*pair) for pair in zip(source.T, target.T, strict=True)])
+    # Of one population, a gap holds k target rows if the k rows after its start are all such.
+    by_luck = source.size * hypergeom.pmf(apart, len(source) + len(target) - 1, len(target), apart)
+    found = np.flatnonzero((apart > MAX_UNCOVERED * len(target)) & (by_luck < MAX_CHANCE))
+    if len(found):
+        named = ", ".join(f"column {columns[each]!r}" for each in found[:5])
+        more = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
+        raise ValueError(
+            f"the source has almost no rows like the target's in {named}{more}, so no weights can "
+            "make it stand for the target. Drop what only tells the two apart, such as an "
+            "identifier, a site or a date"
+        )
 
 
 def _check_overlap(source: Matrix, target: Matrix, typical: float) -> None:

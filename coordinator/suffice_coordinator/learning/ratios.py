@@ -42,6 +42,11 @@ def ratio_loss(on_source: Matrix, on_target: Matrix, alpha: float) -> tuple[Vect
     return loss, np.sqrt(np.sum([each.var(axis=0) / len(each) for each in terms], axis=0))
 
 
+def bounded(ratios: Matrix, alpha: float) -> Matrix:
+    """Clipped to where the true ratio lies, from 0 to 1 / alpha, so that no error can grow."""
+    return np.clip(ratios, 0, 1 / alpha if alpha else np.inf)
+
+
 def flatten(ratios: Vector, power: float) -> Vector:
     """Weights between none (power 0) and the full ratio (power 1). A negative ratio counts as 0."""
     return np.maximum(ratios, 0) ** power
