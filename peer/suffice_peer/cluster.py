@@ -75,7 +75,9 @@ class Cluster:
 
 def require_dask() -> None:
     if not find_spec("distributed"):
-        raise InvalidConfig('"scheduler" needs Dask. Install Suffice with its extra "dask".')
+        raise InvalidConfig(
+            "\"scheduler\" needs Dask. In Suffice's checkout, run: pip install '.[dask]'"
+        )
 
 
 @contextmanager

@@ -187,6 +187,12 @@ def test_a_config_that_cannot_work_is_refused(settings):
         SourceConfig(**settings)
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1:8786", "tcp://dask", "http://dask:8787", ""])
+def test_a_bad_scheduler_is_told_the_form_of_an_address(address):
+    with pytest.raises(ValidationError, match="as tcp://HOST:PORT or tls://HOST:PORT"):
+        SourceConfig(path="a", scheduler=address)
+
+
 def test_a_list_of_candidate_labels_is_not_taken_for_a_missing_number(source, folder):
     rows = "x,label\n" + "1,0\n2,1\n3,0|1\n" * 5
     assert publish(source(rows), folder).notes == ()

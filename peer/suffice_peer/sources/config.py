@@ -33,7 +33,7 @@ class SourceConfig(Reading):
     """The column that tells whose row it is. Without one, each row is a person."""
     rows_per_person: int = Field(default=1, ge=1, le=MAX_ROWS_PER_PERSON)
     """One by default, since the noise grows in proportion."""
-    scheduler: str | None = Field(default=None, pattern=r"^(tcp|tls)://\S+:[0-9]+$")
+    scheduler: str | None = None
     """The owner's Dask scheduler. Its workers then read a folder's files and compute the sums."""
 
     @field_validator("url")
@@ -42,6 +42,13 @@ class SourceConfig(Reading):
         if url and _PASSWORD.search(url):
             raise ValueError('a URL with a password belongs in "url_env" or "url_file"')
         return url
+
+    @field_validator("scheduler")
+    @classmethod
+    def _has_scheme_and_port(cls, scheduler: str | None) -> str | None:
+        if scheduler is not None and not re.fullmatch(r"(tcp|tls)://\S+:[0-9]+", scheduler):
+            raise ValueError("write the scheduler's address as tcp://HOST:PORT or tls://HOST:PORT")
+        return scheduler
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
