@@ -106,11 +106,13 @@ class Model:
         return to_sql(self.file, table, [ids] if isinstance(ids, str) else ids)
 
     def to_onnx(self) -> bytes:
-        """A graph for ONNX Runtime, with an input for each column. Needs `suffice[onnx]`."""
+        """A graph for ONNX Runtime, with an input for each column. Needs the extra `onnx`."""
         try:
             from suffice.exports.onnx_model import to_onnx
         except ModuleNotFoundError as error:
-            raise InvalidConfig(f"{error}. Run: pip install 'suffice[onnx]'") from None
+            raise InvalidConfig(
+                f"{error}. In Suffice's checkout, run: pip install '.[onnx]'"
+            ) from None
         return to_onnx(self.file)
 
     def to_scorecard(self) -> str:

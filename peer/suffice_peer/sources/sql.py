@@ -81,7 +81,7 @@ def _execute(url: sa.URL, config: SourceConfig, origin: str) -> Iterator[sa.Curs
     except (ImportError, sa.exc.ArgumentError):
         raise InvalidConfig(
             f'there is no driver for "{url.drivername}". Install one; '
-            "for PostgreSQL: pip install 'suffice[postgres]'."
+            "for PostgreSQL, in Suffice's checkout: pip install '.[postgres]'"
         ) from None
     try:
         with engine.connect() as connection:
