@@ -12,6 +12,7 @@ UNEXPLAINED = 0.1  # of the distance, that class rates may leave: real classes d
 RATE_ROUNDS = 8  # each shrinks the error by the share of the classes' gaps that is noise
 LEAST_RATE = 1e-3  # keeps a class that the target seems to lack at a finite logit
 UNLUCKY = 0.05  # the chance that a class that is truly absent is taken to have a rate below 0
+MERGED = 4  # rows that exact mode moves into or out of a slot, whatever the other columns say
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Mixture:
     """Whether every class has a rate above 0."""
     fits: bool
     """Whether it leaves no gap to speak of, overall or in the column that differs most."""
+    tells: bool
+    """Whether it is clearly better than no shift."""
     promising: bool
     """Whether it fits overall, and better than no shift or a shift in one column."""
 
@@ -42,7 +45,9 @@ def nearest_mixture(both: Populations) -> Mixture:
     apart, gap = both.without_rare(source.class_means - source.mean) @ axes, both.gap @ axes
     sizes = np.maximum(source.counts, 1)[:, None]
     doubts = spreads / sizes + (source.sum_noise / sizes) ** 2
-    fixed = spreads / target.rows + mean_noise(target) ** 2 + both.rows**-2
+    merging = 0 if both.noise else (MERGED / both.rows) ** 2
+    fixed = spreads / target.rows + mean_noise(target) ** 2 + both.rows**-2 + merging
+    chance = both.chance + merging * np.eye(len(axes))
     rates, centring = source.priors, np.eye(len(sizes)) - 1 / len(sizes)
     for _ in range(RATE_ROUNDS):
         trust = 1 / (fixed + rates**2 @ doubts)
@@ -62,10 +67,11 @@ def nearest_mixture(both: Populations) -> Mixture:
     overall = possible and left < by_chance(freedom) + inside * UNEXPLAINED * (whole - left)
     # Among many columns, chance would hide that the one which differs most is left unexplained.
     clearest = both.excesses.argmax()
-    beyond = both.beyond(axes @ (gap - rates @ apart), both.chance)[clearest]
+    beyond = both.beyond(axes @ (gap - rates @ apart), chance)[clearest]
     fits = overall and beyond < inside * UNEXPLAINED * max(both.excesses[clearest], 0)
     # Where chance could hide the rest, a shift in one column would pass for class rates.
-    gained = both.gap @ np.linalg.solve(both.chance, both.gap) - left
-    by_column = (both.squares(both.gap, both.chance) - 2 * both.freedoms).max()  # as Akaike
-    promising = overall and gained > by_chance(len(rates) - 1) + max(by_column, 0)
-    return Mixture(rates, inside, bool(fits), bool(promising))
+    gained = both.gap @ np.linalg.solve(chance, both.gap) - left
+    by_column = (both.squares(both.gap, chance) - 2 * both.freedoms).max()  # as Akaike
+    lead = gained - by_chance(len(rates) - 1)
+    promising = overall and lead > max(by_column, 0)
+    return Mixture(rates, inside, bool(fits), bool(lead > 0), bool(promising))

@@ -115,6 +115,7 @@ def read_target(
     weights = populations.weights(populations.ratio())
     matters = compared.shifted_columns() and weights.dispersion > LEAST_DISPERSION
     insists = kind != "auto"
+    findings += () if insists else checks.check_close_call(mixture)
     return Target(
         populations,
         compared,

@@ -45,12 +45,23 @@ def check_mixture(mixture: Mixture, classes: Sequence[str]) -> tuple[Finding, ..
     return (Finding(code="shift_not_corrected", message=message),)
 
 
+def check_close_call(mixture: Mixture) -> tuple[Finding, ...]:
+    """For class rates that `auto` did not choose."""
+    message = (
+        "Other class rates would explain the target about as well as a shift in one column, and "
+        'were not applied. If each class looks the same everywhere, set "shift" to "class_rates".'
+    )
+    close = mixture.fits and mixture.tells
+    return (Finding(code="shift_unclear", message=message),) if close else ()
+
+
 def _reach(target: str, populations: Populations) -> Iterator[Finding]:
     greatest_first = sorted(populations.unreached().items(), key=lambda item: -item[1][0])
+    advice = "Weights make up for that in part at best, so check the model on such people."
     for column, (theirs, ours) in greatest_first:
         fact = (
-            f'{theirs:.0%} of the rows of the target "{target}" have values of "{column}" that '
-            f"about {ours:.0%} of the other peers' rows have, and no weight can make up for that."
+            f'{theirs:.0%} of the rows of the target "{target}" have values of "{column}", or '
+            f"blanks, that only about {ours:.0%} of the other peers' rows have."
         )
         if theirs > UNREACHED[1]:
             raise PeersDisagree(
@@ -58,16 +69,15 @@ def _reach(target: str, populations: Populations) -> Iterator[Finding]:
                 "Otherwise add a peer with such people."
             )
         if theirs > max(UNREACHED[0], LACKING * ours):
-            yield Finding(code="target_out_of_reach", message=f"{fact} Check the model on them.")
+            yield Finding(code="target_out_of_reach", message=f"{fact} {advice}")
 
 
 def _blindness(target: str, populations: Populations) -> Iterator[Finding]:
     if populations.resolution > COARSE and not populations.shifted_columns():
         yield Finding(
             code="shift_unclear",
-            message=f'No column of the target "{target}" differs beyond chance, but with so few '
-            f"rows about {min(populations.resolution, 1):.0%} of its people could differ unseen. "
-            "Add rows to tell.",
+            message=f'No column of the target "{target}" differs beyond chance, but there are too '
+            "few rows to rule out a large shift. Add rows to tell.",
         )
 
 
