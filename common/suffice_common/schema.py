@@ -9,6 +9,7 @@ from suffice_common.errors import suggest
 
 MAX_TEXT = 1_000  # characters in a name or a level; longer cells are free text, not categories
 MAX_FAULTS = 10  # in one message
+FEW_FIELDS = 6  # more are not worth listing in a message
 UNION_FAULTS = ("union_tag_invalid", "union_tag_not_found", "model_attributes_type", "dict_type")
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT)]
@@ -53,6 +54,8 @@ def _wording(fault: Mapping[str, Any], roots: list[type[Document]]) -> str:
     if fault["type"] == "extra_forbidden":
         fields = {name for kind in _kinds_at(roots, path[:-1]) for name in kind.model_fields}
         hint = suggest(str(path[-1]).lower(), fields)
+        if not hint and 0 < len(fields) <= FEW_FIELDS:
+            hint = f" This takes only: {', '.join(sorted(fields))}"
         return message + (hint and f".{hint}")
     if fault["type"] in UNION_FAULTS and len(kinds := _kinds_at(roots, path)) > 1:
         tags = [tag for kind in kinds for tag in _tags(kind)]

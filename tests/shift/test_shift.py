@@ -178,6 +178,27 @@ def test_class_rates_are_found_and_the_chances_are_the_targets(before, after, ex
     assert brier(model, test) < 1.05 * best
 
 
+def test_class_rates_are_found_though_exact_mode_merges_a_small_targets_rare_levels():
+    def drawn(rows, rate, seed):
+        grade = np.random.default_rng(seed + 9).zipf(1.3, rows).clip(1, 16)
+        twins = {"grade": grade, "grade_name": np.char.add("grade ", grade.astype(str))}
+        return patients(rows, [1 - rate, rate], seed) | twins
+
+    for seed in range(1, 5):
+        model = study(drawn(300, 0.6, seed), {"a": drawn(16_000, 0.2, 0)}, exact=True).train()
+        assert model.evaluation.shift.class_rates["1"] == pytest.approx(0.6, abs=0.1)
+
+
+def test_auto_says_when_class_rates_and_one_column_explain_the_target_alike():
+    def drawn(rows, rate, seed):
+        table = patients(rows, [1 - rate, rate], seed)
+        return {"u": np.where(table["v"] > 0.6, "high", "low"), "y": table["y"]}
+
+    model = study(drawn(500, 0.6, 1), {"a": drawn(16_000, 0.3, 0)}, exact=True).train()
+    assert model.evaluation.shift.correction != "class_rates"
+    assert "shift_unclear" in codes(model)
+
+
 def test_a_rare_class_whose_mean_is_noisy_still_gets_its_rate():
     def wide(rows, rate, seed):
         idle = np.random.default_rng(seed + 9).normal(size=(12, rows))
@@ -342,7 +363,7 @@ def test_a_target_of_a_few_rows_is_refused(exact):
         ({"target": "t", "shift": {"kind": "relative", "alpha": 1}}, "less than 1"),
         ({"shift": "plian"}, 'flattened, relative. Did you mean "plain"'),
         ({"shift": {"alpha": 0.5}}, "with one of: auto, "),
-        ({"shift": {"kind": "plain", "power": 1}}, "not permitted$"),
+        ({"shift": {"kind": "plain", "power": 1}}, "not permitted. This takes only: kind$"),
         ({"columns": []}, "valid dictionary"),
     ],
 )
@@ -359,6 +380,7 @@ def test_a_study_with_a_bad_target_is_not_valid(fields, message):
         ({"supervision": {"kind": "complementary"}}, "does not work with a target"),
         ({"loss": "square"}, "logistic steps"),
         ({"l1": 1}, "logistic steps"),
+        ({"method": "rado"}, "logistic steps"),
         ({"target": "a"}, 'peer "t" has no column "y"'),
         ({"target": None}, 'name it as the "target"'),
     ],
@@ -367,6 +389,18 @@ def test_an_impossible_pairing_has_no_plan(fields, message):
     tables = {"a": TARGET, "t": unlabelled(TARGET)}
     with pytest.raises(InvalidStudy, match=message):
         Memory(tables, **{"layout": "horizontal", "target": "t"} | fields)
+
+
+def test_a_target_that_names_its_columns_otherwise_is_shown_beside_the_source():
+    with pytest.raises(InvalidStudy, match=r'none is at every peer .*; "t" offers .*x_age'):
+        study({f"x_{name}": values for name, values in TARGET.items()}, {"a": TARGET})
+
+
+def test_an_auc_that_noise_leaves_wide_open_is_shown_as_an_interval_alone():
+    model = study(TARGET).train()
+    shift, measured = model.evaluation.shift, model.evaluation.joint.auc
+    assert (shift.correction, shift.weighted_figures) == ("relative", True)
+    assert f"AUC      {measured.low:.3f} to {measured.high:.3f}, measured" in summary(model).text()
 
 
 def spending(memory, wanted):

@@ -8,6 +8,7 @@ from suffice_common.model import ModelFile
 from suffice_common.report.effects import ranked
 
 MOST_NAMES = 8  # in one line; the report has them all
+WIDE = 0.2  # of an AUC's interval, beyond which its middle is mostly noise
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,11 @@ def target_facts(model: ModelFile) -> Iterator[tuple[str, str]]:
 def _quality(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     if joint := evaluation.joint:
         auc = joint.auc
-        interval = f"(95% interval {auc.low:.3f} to {auc.high:.3f})"
-        yield "AUC", f"{auc.value:.3f}, measured{_where(evaluation)} {interval}"
+        interval, how = f"{auc.low:.3f} to {auc.high:.3f}", f"measured{_where(evaluation)}"
+        if auc.high - auc.low > WIDE:
+            yield "AUC", f"{interval}, {how} (a 95% interval, too wide to give one figure)"
+        else:
+            yield "AUC", f"{auc.value:.3f}, {how} (95% interval {interval})"
         return
     guess = evaluation.joint_auc
     yield "AUC", f"{guess.low:.2f} to {guess.high:.2f}, estimated" if guess else "not measured"

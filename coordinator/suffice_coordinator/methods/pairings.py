@@ -57,12 +57,12 @@ def pairings_table() -> str:
 
 
 def check_pairing(study: Study, unlabelled: Sequence[str]) -> None:
-    _check_method(study)
     kind, pairing = study.supervision, PAIRINGS[study.supervision.kind]
     named = f'supervision "{kind.kind}"'
     if study.target:
         _check_target(study, pairing)
         unlabelled = [peer for peer in unlabelled if peer != study.target]
+    _check_method(study)
     if (study.key or study.method == "rado") and not pairing.rado_and_key:
         field = "key" if study.key else "method"
         raise InvalidStudy(f'{named} works neither with a key nor with rados. Remove "{field}".')

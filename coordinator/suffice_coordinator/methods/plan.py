@@ -191,6 +191,12 @@ def _deal_features(
         common = {key for key in usable if len(holders[key]) == len(parts)}
         code, odd = "column_not_everywhere", sorted(usable - common)
         note = "Left out, because not every peer has them: {}."
+        if usable and not common:
+            offers = "; ".join(f'"{p.name}" offers {_listed(p.dataset.columns)}' for p in parts[:3])
+            raise InvalidStudy(
+                "a horizontal study has no column to learn from, as none is at every peer "
+                f'({offers}). Have the owners name them alike, or change "layout" or "peers".'
+            )
         usable = common
     else:
         common = usable & set(map(fold, study.shared))
