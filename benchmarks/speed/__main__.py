@@ -81,7 +81,7 @@ def main() -> int:
         again = [sys.executable, "-m", "benchmarks.speed", "--isolated", *sys.argv[1:]]
         return subprocess.run([*ISOLATE, *NOBODY, *LOOPBACK, *again], check=False).returncode
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} at the start.\n")
-    print("| Case | Suffice | Against | That | Ratio | Target |")
+    print("| Case | Suffice | Against | Its result | Ratio | Target |")
     print("|---|---|---|---|---|---|")
     failures = []
     for row in _rows(cases, place):
