@@ -65,6 +65,12 @@ def check_transition(transition: ArrayLike, classes: Sequence[str] | None = None
             f"the transition matrix has the shape {table.shape}. Give a row and a column for each "
             "of two classes or more"
         )
+    columns, rows = (np.abs(table.sum(axis) - 1).max() <= ROUNDING for axis in (0, 1))
+    if columns and not rows:
+        raise ValueError(
+            "the transition matrix has columns that sum to 1, and rows that do not. Transpose it, "
+            "so that each true class has a row, with the chance of each observed label"
+        )
     names = [f'true class "{name}" in the transition' for name in classes or range(len(table))]
     table = check_shares(table, names)
     if np.linalg.svd(table, compute_uv=False)[-1] < LEAST_CONTRAST:

@@ -206,7 +206,7 @@ def test_scores_and_marks_may_be_columns_of_any_type():
     ("call", "message"),
     [
         (lambda: weak.BackwardCorrectedLoss([[0.5, 0.5], [0.5, 0.5]]), "singular"),
-        (lambda: weak.ForwardCorrectedLoss(torch.tensor(T).T), "sum to 0.8"),
+        (lambda: weak.ForwardCorrectedLoss(torch.tensor(T).T), "Transpose it"),
         (lambda: weak.ForwardCorrectedLoss([[1, 0], [0, torch.nan]]), "outside 0 to 1"),
         (lambda: weak.ForwardCorrectedLoss(T, reduction="max"), "Choose one of: mean"),
         (lambda: weak.ForwardCorrectedLoss(T)(LOGITS[:, :2], LABELS), "each of 3 classes"),

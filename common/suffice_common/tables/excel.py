@@ -36,7 +36,8 @@ def open_excel(path: Path, reading: Reading) -> RawTable:
         import fastexcel
     except ImportError as error:
         raise InvalidConfig(
-            f"{path} is a workbook, which needs an extra: pip install 'suffice[excel]'."
+            f"{path} is a workbook, which needs an extra. In Suffice's checkout, run: "
+            "pip install '.[excel]'"
         ) from error
     try:
         _check_size(path)

@@ -53,7 +53,8 @@ class Database:
         except (exc.ArgumentError, ImportError, ValueError) as error:
             raise InvalidConfig(
                 f'"database" cannot be used ({type(error).__name__}). Give a URL such as '
-                "postgresql://user:password@host/name, and install suffice[postgres]."
+                "postgresql://user:password@host/name, and in Suffice's checkout run: "
+                "pip install '.[postgres]'"
             ) from error
         self._durable = durable
         self._sqlite = self._engine.dialect.name == "sqlite"
