@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from suffice_common.arrays import Integers, Matrix, softmax
 from suffice_common.encoding import GRAIN, Encoding, gram_cells, spans, total_width
 from suffice_common.queries import Blocks, Buckets, Moments, Profile, Scores, Step
+from suffice_peer.engine.bundles import bundled
 from suffice_peer.engine.selection import Selection
 from suffice_peer.engine.weights import importances, logits, row_weights
 
@@ -155,22 +156,17 @@ def clipped(weights: Matrix, clip: float) -> Matrix:
 
 
 def step(query: Step, selection: Selection) -> Integers:
-    positions = [selection.positions(column) for column in query.columns]
-    weights = row_weights(query.weighting, query.columns, positions, selection)
+    bundles = bundled(query.columns, selection, query.shape[0])
+    weights = row_weights(query.weighting, bundles, selection)
     outputs = clipped(weights, query.clip)
     # Two outputs make one complex number, so that one pass over the rows adds up both.
     pairs = np.zeros(((outputs.shape[1] + 1) // 2, selection.rows), dtype=np.complex128)
     pairs.real, pairs.imag[: outputs.shape[1] // 2] = outputs.T[::2], outputs.T[1::2]
     sums = np.empty((len(pairs), query.shape[1]), dtype=np.complex128)
     sums[:, 0] = GRAIN * pairs.sum(axis=1)
-    for column, span, position in zip(
-        query.columns, spans(query.columns, 1), positions, strict=True
-    ):
-        mass = np.zeros((len(pairs), len(column.grid()[0])), dtype=np.complex128)
-        index = position.astype(np.intp)
-        for cells, pair in zip(mass, pairs, strict=True):
-            np.add.at(cells, index, pair)
-        sums[:, span] = _to_slots(column, mass)
+    for bundle in bundles:
+        for (column, span), mass in zip(bundle.members, bundle.add_up(pairs), strict=True):
+            sums[:, span] = _to_slots(column, mass)
     apart = np.stack([sums.real, sums.imag], axis=1).reshape(-1, query.shape[1])
     return apart[: query.shape[0]].astype(np.int64)
 
@@ -178,24 +174,24 @@ def step(query: Step, selection: Selection) -> Integers:
 def buckets(query: Buckets, selection: Selection) -> Integers:
     weights: Matrix = np.ones((selection.rows, 1))
     if query.weighting:
-        positions = [selection.positions(column) for column in query.columns]
-        weights = row_weights(query.weighting, query.columns, positions, selection)
+        bundles = bundled(query.columns, selection, query.shape[0])
+        weights = row_weights(query.weighting, bundles, selection)
         weights = clipped(weights, query.clip)
     bucket, count = selection.buckets(query.hashing), query.hashing.buckets
     return np.array([np.bincount(bucket, w, count + 1)[:count] for w in weights.T], dtype=np.int64)
 
 
 def scores(query: Scores, selection: Selection) -> Integers:
-    positions = [selection.positions(column) for column in query.columns]
+    bundles = bundled(query.columns, selection, query.outputs)
     _, groups, bins = query.shape
     labels, edges = selection.labels, np.array(query.edges)
     counts = []
     mass: Matrix = np.ones(selection.rows)
     if query.importance:
-        mass = importances(query.importance, query.columns, positions, selection.rows)
+        mass = importances(query.importance, bundles, selection.rows)
         mass = clipped(mass[:, None], query.importance.most)[:, 0]
     for model in query.models:
-        scored = logits(model, query.columns, positions, selection.rows)
+        scored = logits(model, bundles, selection.rows)
         if query.outputs == 1:
             cell = labels * bins + np.searchsorted(edges, scored[:, 0], side="right")
             counts.append(np.bincount(cell, mass, groups * bins))

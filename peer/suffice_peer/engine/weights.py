@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from suffice_common.arrays import Integers, Matrix, Vector, softmax
-from suffice_common.encoding import GRAIN, Encoding, spans
+from suffice_common.encoding import GRAIN, Encoding
 from suffice_common.losses import LOSSES
 from suffice_common.residuals import information, posterior
 from suffice_common.weightings import (
@@ -25,56 +25,54 @@ from suffice_common.weightings import (
     Tally,
     Weighting,
 )
+from suffice_peer.engine.bundles import Bundle
 from suffice_peer.engine.selection import Selection
 from suffice_peer.engine.weak_labels import candidates, stand_ins
 
 
-def logits(
-    model: Linear, columns: Sequence[Encoding], positions: Sequence[Integers], rows: int
-) -> Matrix:
+def logits(model: Linear, bundles: Sequence[Bundle], rows: int) -> Matrix:
     """(rows, outputs)."""
     weights = np.array(model.weights).T
     total = np.full((rows, weights.shape[1]), weights[0])
-    for column, span, position in zip(columns, spans(columns, 1), positions, strict=True):
-        (slot, spill), own = column.grid(), weights[span]
-        low, high = (own.take(each, axis=0, mode="clip") for each in (slot, slot + 1))
-        total += (low + (high - low) * (spill / GRAIN)[:, None]).take(position, axis=0)
+    for bundle in bundles:
+        total += bundle.look_up([_effects(column, weights[s]) for column, s in bundle.members])
     return total
 
 
-def importances(
-    importance: Importance, columns: Sequence[Encoding], positions: Sequence[Integers], rows: int
-) -> Vector:
+def _effects(column: Encoding, weights: Matrix) -> Matrix:
+    """(positions, outputs), from the column's (width, outputs) weights."""
+    slot, spill = column.grid()
+    low, high = (weights.take(each, axis=0, mode="clip") for each in (slot, slot + 1))
+    effects: Matrix = low + (high - low) * (spill / GRAIN)[:, None]
+    return effects
+
+
+def importances(importance: Importance, bundles: Sequence[Bundle], rows: int) -> Vector:
     """(rows,), from 0 to `importance.most`."""
-    ratios = logits(importance.ratio, columns, positions, rows)[:, 0]
+    ratios = logits(importance.ratio, bundles, rows)[:, 0]
     return ratios.clip(0, importance.cap) ** importance.power
 
 
-def row_weights(
-    weighting: Weighting,
-    columns: Sequence[Encoding],
-    positions: Sequence[Integers],
-    selection: Selection,
-) -> Matrix:
+def row_weights(weighting: Weighting, bundles: Sequence[Bundle], selection: Selection) -> Matrix:
     """(rows, outputs), finite and not yet clipped."""
     rows, labels = selection.rows, selection.labels
     match weighting:
         case Balance(importance=importance):
-            counts = importances(importance, columns, positions, rows)[:, None]
+            counts = importances(importance, bundles, rows)[:, None]
             own = labels[:, None] == np.arange(weighting.labels)
             return np.hstack([counts * own, counts**2 / (2 * importance.most)])
         case Surprise():
-            return _bits(logits(weighting.model, columns, positions, rows), labels)[:, None]
+            return _bits(logits(weighting.model, bundles, rows), labels)[:, None]
         case Gain():
             ours, theirs = (
-                _bits(logits(model, columns, positions, rows), labels)
+                _bits(logits(model, bundles, rows), labels)
                 for model in (weighting.model, weighting.rival)
             )
-            gain = importances(weighting.importance, columns, positions, rows) * (theirs - ours)
+            gain = importances(weighting.importance, bundles, rows) * (theirs - ours)
             return np.column_stack([gain, gain**2])
-    weights = _plain_weights(weighting, columns, positions, selection)
+    weights = _plain_weights(weighting, bundles, selection)
     if isinstance(weighting, Residual) and weighting.importance:
-        return weights * importances(weighting.importance, columns, positions, rows)[:, None]
+        return weights * importances(weighting.importance, bundles, rows)[:, None]
     return weights
 
 
@@ -89,8 +87,7 @@ def _bits(scores: Matrix, labels: Integers) -> Vector:
 
 def _plain_weights(
     weighting: Logistic | Relay | Tally | Slope | Assignment,
-    columns: Sequence[Encoding],
-    positions: Sequence[Integers],
+    bundles: Sequence[Bundle],
     selection: Selection,
 ) -> Matrix:
     if isinstance(weighting, Relay):
@@ -103,7 +100,7 @@ def _plain_weights(
         return stand_ins(source, chunk)[selection.index]
     gradient: Matrix
     curvature: Matrix
-    scores = logits(weighting.model, columns, positions, selection.rows)
+    scores = logits(weighting.model, bundles, selection.rows)
     match weighting:
         case Residual():
             chances = softmax(scores) if weighting.link == "softmax" else scores
