@@ -7,13 +7,13 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
-from scipy.stats import hypergeom
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from suffice.sklearn.base import check_choice
+from suffice.sklearn.samples import MAX_UNCOVERED, check_columns, check_names, finite_numbers
 from suffice_common.arrays import Matrix, Vector
 from suffice_coordinator.learning import ratios
 
@@ -23,10 +23,6 @@ FOLDS = 5
 # In median distances to the centres. The widest is nearly flat, which suits a target with no shift.
 WIDTHS = np.array([0.1, 0.2, 0.35, 0.5, 0.7, 1, 1.5, 3, 30])
 MOST_RIDGE = 10  # kernels are at most 1, so this does not depend on the data's scale
-# Past this share of target rows above every source row's ratio, no weighting can stand for them.
-MAX_UNCOVERED = 0.9
-# A few rows can fall apart in one of many columns by luck. At most this share of them is refused.
-MAX_CHANCE = 0.001
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -62,7 +58,7 @@ class ULSIF(BaseEstimator):
         vars(self).pop("coef_", None)  # a failed refit must not leave half of the old model
         source = self._read("the source (X)", X, FOLDS, reset=True)
         target = self._read("the target (X_target)", X_target, FOLDS)
-        _check_columns(source, target, list(getattr(X, "columns", range(source.shape[1]))))
+        check_columns(source, target, list(getattr(X, "columns", range(source.shape[1]))))
         random = check_random_state(self.random_state)
         # Shuffled, so that the centres and the folds do not follow the order of a sorted table.
         source, target = random.permutation(source), random.permutation(target)
@@ -109,8 +105,8 @@ class ULSIF(BaseEstimator):
         """scikit-learn's own errors call every table X, and give advice that suits classifiers."""
         columns = list(getattr(table, "columns", ()))
         if not reset and columns and hasattr(self, "feature_names_in_"):
-            _check_names(name, columns, list(self.feature_names_in_))
-        rows = _numbers(name, table, columns)
+            check_names(name, columns, list(self.feature_names_in_))
+        rows = finite_numbers(name, table, columns)
         if not reset and rows.shape[1] != (width := vars(self)["n_features_in_"]):
             raise ValueError(
                 f"{name} has {rows.shape[1]} columns, and the source given to fit has "
@@ -163,35 +159,6 @@ class RuLSIF(ULSIF):
         return self.alpha
 
 
-def _check_names(name: str, given: list[str], known: list[str]) -> None:
-    if given != known:
-        lacks, adds = [c for c in known if c not in given], [c for c in given if c not in known]
-        faults = [f"{how} {which}" for how, which in (("lacks", lacks), ("adds", adds)) if which]
-        raise ValueError(
-            f"{name} differs in its columns from the source given to fit: it "
-            f"{' and '.join(faults) or 'orders them differently'}. Give both the same columns, in "
-            "the same order"
-        )
-
-
-def _numbers(name: str, table: ArrayLike, columns: list[str]) -> Matrix:
-    try:
-        rows = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{name} is not a dense table of numbers. Give it the shape (rows, columns), and "
-            "encode text and dates alike in the source and the target"
-        ) from error
-    if (bad := ~np.isfinite(rows)).any():
-        row, column = np.argwhere(bad)[0].tolist()
-        raise ValueError(
-            f"{name} has NaN or infinity in {bad.any(axis=1).sum():,} of its rows, first in row "
-            f"{row}, column {columns[column] if columns else column!r}. Drop those rows, or fill "
-            "the source and the target alike, as with one SimpleImputer"
-        )
-    return rows
-
-
 def _candidates(name: str, given: ArrayLike | None, default: Vector) -> Vector:
     values = np.ravel(default if given is None else given)
     if not (
@@ -238,29 +205,6 @@ def _held_out(
         on_source.append(held_source[:, kept] @ fitted)
         on_target.append(held_target[:, kept] @ fitted)
     return np.maximum(np.vstack(on_source), 0), np.maximum(np.vstack(on_target), 0)
-
-
-def _most_in_a_gap(source: Vector, target: Vector) -> int:
-    """The most target values between two neighbours of the source, or beyond both of its ends."""
-    known = np.unique(source)
-    gaps = np.searchsorted(known, target[~np.isin(target, known)]) % len(known)
-    return int(np.bincount(gaps, minlength=1).max())
-
-
-def _check_columns(source: Matrix, target: Matrix, columns: list[object]) -> None:
-    """Refuse a column that parts the samples alone. Among many, it hardly moves a distance."""
-    apart = np.array([_most_in_a_gap(*pair) for pair in zip(source.T, target.T, strict=True)])
-    # Of one population, a gap holds k target rows if the k rows after its start are all such.
-    by_luck = source.size * hypergeom.pmf(apart, len(source) + len(target) - 1, len(target), apart)
-    found = np.flatnonzero((apart > MAX_UNCOVERED * len(target)) & (by_luck < MAX_CHANCE))
-    if len(found):
-        named = ", ".join(f"column {columns[each]!r}" for each in found[:5])
-        more = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
-        raise ValueError(
-            f"the source has almost no rows like the target's in {named}{more}, so no weights can "
-            "make it stand for the target. Drop what only tells the two apart, such as an "
-            "identifier, a site or a date"
-        )
 
 
 def _check_overlap(source: Matrix, target: Matrix, typical: float) -> None:
