@@ -107,14 +107,13 @@ def read_target(
     populations = Populations(labels.moments, moments)
     compared = compared or populations
     findings = checks.check_target(plan, name, compared)
-    mixture = nearest_mixture(compared)
+    mixture, insists = nearest_mixture(compared), kind != "auto"
     if kind == "class_rates" or (kind == "auto" and mixture.explains):
         rates = mixture.rates if mixture.fits or mixture.inside else None
         findings += checks.check_mixture(mixture, labels.classes)
-        return Target(populations, compared, labels, mixture, rates, None, kind != "auto", findings)
+        return Target(populations, compared, labels, mixture, rates, None, insists, findings)
     weights = populations.weights(populations.ratio())
     matters = compared.shifted_columns() and weights.dispersion > LEAST_DISPERSION
-    insists = kind != "auto"
     findings += () if insists else checks.check_close_call(mixture)
     return Target(
         populations,
